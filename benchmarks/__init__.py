@@ -1,0 +1,1 @@
+"""Benchmarks, one module a question. Run each with `python -m benchmarks.<name>`."""

@@ -1,0 +1,1 @@
+"""Loaders, peers and bookkeeping that the benchmarks share."""
