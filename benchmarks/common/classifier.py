@@ -1,6 +1,7 @@
 """The image classifier that Table 2's methods are attached to."""
 
 from collections import OrderedDict
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -65,4 +66,14 @@ def train(images: Tensor, labels: Tensor, epochs: int, flip: bool) -> nn.Sequent
         F.cross_entropy(model(_augment(images[rows], flip)), labels[rows]).backward()
         optimiser.step()
         schedule.step()
+    return model.eval()
+
+
+def cached(path: Path, images: Tensor, labels: Tensor, epochs: int, flip: bool) -> nn.Sequential:
+    """The network saved at `path`, which is trained first if the file is missing."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(train(images, labels, epochs, flip).state_dict(), path)
+    model = network(images.shape[1], int(labels.max()) + 1)
+    model.load_state_dict(torch.load(path))
     return model.eval()
