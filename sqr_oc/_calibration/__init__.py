@@ -1,0 +1,1 @@
+"""Conformal ranks, level maps and p-values."""

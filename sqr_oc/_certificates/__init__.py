@@ -1,0 +1,1 @@
+"""Certificates in NumPy: their features, closed forms and leave-out scores."""

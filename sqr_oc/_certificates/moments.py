@@ -1,0 +1,30 @@
+"""A mean and a scatter matrix that can be built from pieces."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass
+class Moments:
+    """Sums kept about the mean, so that features far from zero lose no digits."""
+
+    count: int
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> "Moments":
+        """The moments of these rows."""
+        mean = features[0] + (features - features[0]).mean(axis=0)
+        centred = features - mean
+        return cls(len(features), mean, centred.T @ centred)
+
+    def plus(self, other: "Moments", sign: int = 1) -> "Moments":
+        """The moments with the other rows added, or with `sign=-1`, taken away (Chan et al.)."""
+        added = sign * other.count
+        count, shift = self.count + added, other.mean - self.mean
+        scatter = np.outer(shift, shift * (self.count * added / count))
+        scatter += self.scatter
+        scatter += sign * other.scatter
+        return Moments(count, self.mean + shift * (added / count), scatter)

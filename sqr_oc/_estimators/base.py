@@ -1,0 +1,106 @@
+"""What every estimator shares: a format version, an all-or-nothing fit, and reading tables."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from sqr_oc._inputs.parameters import Rule
+from sqr_oc._inputs.table import Schema, as_table
+from sqr_oc.exceptions import FormatVersionError
+
+FORMAT_VERSION = 1
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise FormatVersionError(
+            f"This model was saved in format version {version}, but this release of sqr_oc reads "
+            f"up to version {FORMAT_VERSION}. Upgrade sqr_oc to load it."
+        )
+
+
+class FormatStamp:
+    """The first thing in a saved state, so that a newer format is refused by name.
+
+    Without it, loading would stop earlier and less clearly, at a class that this release lacks.
+    """
+
+    def __init__(self, version: int) -> None:
+        self.version = version
+
+    def __setstate__(self, state: dict[str, int]) -> None:
+        _check_format(state["version"])
+        self.version = state["version"]
+
+
+def all_or_nothing(method: Method) -> Method:
+    """Run a fitting method on a shallow copy, and adopt its state only if it finishes.
+
+    The method must replace fitted attributes, never change them in place.
+    """
+
+    @functools.wraps(method)
+    def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> "Estimator":
+        draft = copy.copy(self)
+        for name, rule in draft._rules().items():
+            rule.check(name, getattr(draft, name))
+        method(draft, *args, **kwargs)
+        draft.format_version_ = FORMAT_VERSION
+        self.__dict__ = draft.__dict__
+        return self
+
+    return cast(Method, guarded)
+
+
+class Estimator(BaseEstimator):
+    """The base of all estimators in the package."""
+
+    format_version_: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {"_format": FormatStamp(state.get("format_version_", FORMAT_VERSION)), **state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _check_format(state.get("format_version_", FORMAT_VERSION))
+        super().__setstate__({name: value for name, value in state.items() if name != "_format"})
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "format_version_" in self.__dict__
+
+    def _rules(self) -> dict[str, Rule]:
+        """What each constructor parameter may be."""
+        return {}
+
+    def _check_fitted(self) -> Self:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self
+
+    def _learn_columns(self, X: Any) -> Schema:
+        """Learn the schema of a result of `as_table`, and scikit-learn's record of its columns."""
+        schema = Schema.learn(X)
+        validate_data(self, X, skip_check_array=True)
+        return schema
+
+    def _read_cells(self, X: Any, schema: Schema) -> np.ndarray:
+        """The cells of X, which must have the columns that `fit` saw."""
+        X = as_table(X)
+        # scikit-learn's check takes longer than predicting a row, so plain arrays skip it.
+        if not isinstance(X, np.ndarray) or schema.labels or X.shape[1] != schema.n_columns:
+            try:
+                validate_data(self, X, reset=False, skip_check_array=True)
+            except ValueError as error:
+                expected = schema.labels or f"{schema.n_columns} in all"
+                raise ValueError(
+                    f"{error}\nPass the columns that the model was fitted on, in order: {expected}."
+                ) from None
+        return schema.read(X)

@@ -1,0 +1,38 @@
+"""The layers that all exported networks share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqr_oc._lab import L
+
+
+@dataclass
+class Dense:
+    """A linear layer for each ensemble member."""
+
+    weight: np.ndarray  # (members, inputs, outputs)
+    bias: np.ndarray  # (members, 1, outputs)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """`(members, n, outputs)`, from `(n, inputs)` or `(members, n, inputs)`."""
+        result = x @ self.weight
+        result += self.bias
+        return result
+
+
+def activate(x: np.ndarray) -> np.ndarray:
+    """Hard swish, in place. It is nearly as smooth as SiLU and needs no exponential."""
+    if L.get("act") == "silu":
+        return x / (1 + np.exp(-x))
+    if L.get("act") == "relu":
+        return np.maximum(x, 0)
+    gate = x * (1 / 6)
+    gate += 0.5
+    x *= gate.clip(0, 1, out=gate)
+    return x
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    """ln(1 + exp(x)), several times faster than `np.logaddexp`."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))

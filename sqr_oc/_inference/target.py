@@ -1,0 +1,51 @@
+"""The target as the network sees it, and the way back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqr_oc._inputs.ties import Ties
+from sqr_oc.distributions._maps import Affine, Map, PiecewiseLinear
+
+# No network predicts this far out, so a cell that long acts as a bound, and yet a target beyond
+# it keeps a finite conformal score.
+_FAR = 1e3
+
+
+@dataclass
+class TargetCoding:
+    """Scales the target, and spreads each tied value over its cell."""
+
+    ties: Ties
+    decode: Map
+
+    @classmethod
+    def of(cls, ties: Ties) -> "TargetCoding":
+        """The coding for these ties."""
+        if len(ties.values) == 0:
+            return cls(ties, Affine(ties.centre, ties.scale))
+        knots, values = np.c_[ties.low, ties.high].ravel(), np.repeat(ties.values, 2)
+        knots[0] -= _FAR * ties.floor
+        knots[-1] += _FAR * ties.ceiling
+        step = max(ties.scale, 1e-6 * np.abs(values).max())
+        knots = np.r_[knots[0] - step / ties.scale, knots, knots[-1] + step / ties.scale]
+        values = np.r_[values[0] - step, values, values[-1] + step]
+        return cls(ties, PiecewiseLinear(knots, values[None]))
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the target had one value only."""
+        return len(self.ties.values) == 1 and self.ties.floor and self.ties.ceiling
+
+    def encode(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The middle and the width of each value's cell. An untied value has width 0."""
+        ties = self.ties
+        middle, width = self.decode.inverse(y[None], "left")[0], np.zeros(len(y))
+        if len(ties.values):
+            middle[y < ties.values[0]] += _FAR * ties.floor
+            middle[y > ties.values[-1]] -= _FAR * ties.ceiling
+            cell = ties.values.searchsorted(y).clip(max=len(ties.values) - 1)
+            tied = ties.values[cell] == y
+            middle[tied] = ((ties.low + ties.high) / 2)[cell[tied]]
+            width[tied] = (ties.high - ties.low)[cell[tied]]
+        return middle.clip(-_FAR, _FAR), width

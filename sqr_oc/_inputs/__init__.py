@@ -1,0 +1,1 @@
+"""Tables, targets, weights, levels and parameters, turned into checked float arrays."""

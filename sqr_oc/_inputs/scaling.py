@@ -1,0 +1,34 @@
+"""Scaling that one wild value cannot ruin."""
+
+import numpy as np
+
+_LINEAR_REACH = 4.0
+
+
+def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation after pulling in the outer 1% at each end.
+
+    The scale is 0 for values that differ only by rounding.
+    """
+    if len(values) == 0:
+        return 0.0, 0.0
+    ordered = np.sort(values)
+    middle = ordered[len(ordered) // 2]
+    for trim in (max(len(ordered) // 100, len(ordered) >= 10), 0):
+        low, high = ordered[trim], ordered[-1 - trim]
+        if high - low > 1e-15 * abs(middle):
+            unit = (np.clip(ordered, low, high) - middle) / (high - low)
+            return float(middle + unit.mean() * (high - low)), float(unit.std() * (high - low))
+    return float(middle), 0.0
+
+
+def soften(z: np.ndarray) -> np.ndarray:
+    """Let standard scores grow only logarithmically beyond 4, in place.
+
+    A wild cell then cannot swamp training, yet further is still further to the certificates.
+    """
+    far = np.abs(z) > _LINEAR_REACH
+    if far.any():
+        excess = np.minimum(np.abs(z[far]), 1e300) - _LINEAR_REACH
+        z[far] = np.copysign(_LINEAR_REACH + np.log1p(excess), z[far])
+    return z

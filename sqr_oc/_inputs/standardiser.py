@@ -1,0 +1,108 @@
+"""Cells to standard scores and indicators, with a record of what training never showed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqr_oc._inputs.chunks import chunks, sample_rows
+from sqr_oc._inputs.scaling import centre_and_scale, soften
+from sqr_oc._inputs.table import Schema
+
+SAMPLE = 20_000
+_MAX_INDICATORS = 32
+# If this share of rows has a category of its own, a new category is no surprise.
+_OPEN_SHARE = 0.05
+
+
+@dataclass
+class Standardiser:
+    """Gives, in order, numeric columns' scores, gap indicators and category indicators."""
+
+    numeric: np.ndarray  # the columns that hold numbers
+    centre: np.ndarray
+    scale: np.ndarray  # 0 for a constant column
+    has_gaps: np.ndarray  # one flag an input column
+    indicator_columns: np.ndarray  # an indicator is 1 where this column...
+    indicator_codes: np.ndarray  # ...holds this code
+    closed: np.ndarray  # the columns in which a new category is a surprise
+    typical: np.ndarray  # each column's median, or its most frequent category
+
+    @classmethod
+    def fit(cls, cells: np.ndarray, schema: Schema, rng: np.random.Generator) -> "Standardiser":
+        """Learn scales from a sample of the rows, and gaps and constants from all of them."""
+        n_rows, n_columns = cells.shape
+        has_gaps = np.zeros(n_columns, bool)
+        low, high = np.full((2, n_columns), np.nan)
+        for rows in chunks(n_rows, n_columns):
+            part = cells[rows].astype(float)
+            has_gaps |= np.isnan(part).any(axis=0)
+            low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
+
+        numeric = np.setdiff1d(np.arange(n_columns), list(schema.categories))
+        sample = cells[sample_rows(n_rows, min(SAMPLE, 2000 + 10**7 // n_columns), rng)]
+        centre, scale, typical = np.zeros((3, n_columns))
+        for j in numeric:
+            values = np.r_[sample[:, j], low[j], high[j]]
+            values = values[~np.isnan(values)]
+            if n_rows == len(sample):
+                values = values[:-2]
+            centre[j], scale[j] = centre_and_scale(values)
+            typical[j] = np.median(values) if len(values) else np.nan
+
+        indicators, closed = [], []
+        for j, categories in schema.categories.items():
+            counts = np.bincount(cells[cells[:, j] >= 0, j].astype(int), minlength=len(categories))
+            frequent = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS]
+            indicators += [(j, code) for code in frequent]
+            typical[j] = frequent[0] if len(frequent) else np.nan
+            if np.count_nonzero(counts == 1) < max(_OPEN_SHARE * n_rows, 2):
+                closed.append(j)
+        columns, codes = np.array(indicators, int).reshape(-1, 2).T.copy()
+        return cls(
+            numeric,
+            centre[numeric],
+            scale[numeric],
+            has_gaps,
+            columns,
+            codes,
+            np.array(closed, int),
+            typical,
+        )
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The input column behind each output."""
+        return np.r_[self.numeric, np.flatnonzero(self.has_gaps), self.indicator_columns]
+
+    def transform(self, cells: np.ndarray) -> np.ndarray:
+        """Standard scores and indicators, in float64. A gap scores 0, as does a constant column."""
+        with np.errstate(over="ignore"):
+            z = (cells[:, self.numeric] - self.centre) / np.where(self.scale, self.scale, np.inf)
+        z[np.isnan(z)] = 0
+        soften(z)
+        if len(self.numeric) == cells.shape[1] and not self.has_gaps.any():
+            return z
+        gaps = np.isnan(cells[:, self.has_gaps])
+        return np.hstack([z, gaps, cells[:, self.indicator_columns] == self.indicator_codes])
+
+    def novelty(self, cells: np.ndarray) -> np.ndarray:
+        """Count each row's new categories, new gaps and changes in a constant column."""
+        constant = self.numeric[self.scale == 0]
+        now, before = cells[:, constant], self.typical[constant]
+        changed = ~np.isclose(now, before, rtol=1e-7, atol=0) & ~np.isnan(now)
+        return (
+            np.isnan(cells[:, ~self.has_gaps]).sum(axis=1)
+            + (cells[:, self.closed] < 0).sum(axis=1)
+            + changed.sum(axis=1)
+        )
+
+    def novelty_if_left_out(self, cells: np.ndarray) -> np.ndarray:
+        """For the training rows, the count each would get had training not included it."""
+        count = np.zeros(len(cells), int)
+        for j in np.flatnonzero(self.has_gaps):
+            gaps = np.isnan(cells[:, j])
+            count += gaps & (gaps.sum() == 1)
+        for j in self.closed:
+            codes = np.nan_to_num(cells[:, j], nan=-1).astype(int) + 1
+            count += (np.bincount(codes)[codes] == 1) & (codes > 0)
+        return count

@@ -1,0 +1,63 @@
+"""Rows as torch batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sqr_oc._inputs.chunks import by_chunks
+from sqr_oc._inputs.rows import Rows
+
+_CACHED_NUMBERS = 2**24
+
+
+class Batch(NamedTuple):
+    """Rows for all members, `(n, ...)`, or for each member, `(members, n, ...)`."""
+
+    features: Tensor
+    targets: Tensor
+    weights: Tensor  # always (members, n): 0 keeps a row from a member
+
+
+@dataclass
+class Feed:
+    """Encodes a small table once, and a large one batch by batch so that it is never copied."""
+
+    rows: Rows
+    device: torch.device
+    rng: np.random.Generator
+
+    def training_batches(self, held_out: np.ndarray, size: int) -> Iterator[Batch]:
+        """Shuffled batches without end. Member i gets weight 0 on the rows `held_out[i]`."""
+        allowed = np.ones((len(held_out), len(self.rows)), bool)
+        np.put_along_axis(allowed, held_out, False, axis=1)
+        usable = np.flatnonzero(allowed.any(axis=0))
+        while True:
+            for index in np.array_split(self.rng.permutation(usable), -(-len(usable) // size)):
+                yield self.batch(index, allowed[:, index])
+
+    def batch(self, index: np.ndarray, allowed: np.ndarray | bool = True) -> Batch:
+        """The rows at `index`, with each tied target at a fresh random place in its cell."""
+        rows = self.rows
+        if self._features is None:
+            features = self._tensor(rows.features(index.ravel(), np.float32))
+        else:
+            features = self._features.index_select(0, torch.from_numpy(index.ravel()).to(self.device))
+        targets = rows.jittered_targets(index, self.rng)
+        weights = np.atleast_2d(rows.weights[index] * allowed)
+        return Batch(features.unflatten(0, index.shape), *map(self._tensor, (targets, weights)))
+
+    @cached_property
+    def _features(self) -> Tensor | None:
+        width = len(self.rows.encoder.owners)
+        if len(self.rows) * width > _CACHED_NUMBERS:
+            return None
+        features = by_chunks(lambda rows: self.rows.features(rows, np.float32), len(self.rows), width)
+        return self._tensor(np.ascontiguousarray(features))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device, torch.float32)

@@ -1,0 +1,88 @@
+"""The training loop: a linear schedule, an average of recent weights, and early stopping."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+from tqdm.auto import tqdm
+
+from sqr_oc._inference.settings import Settings
+from sqr_oc._lab import L
+from sqr_oc._training.data import Batch
+from sqr_oc._training.models import Ensemble
+from sqr_oc._training.optimiser import Optimiser
+from sqr_oc.exceptions import DivergenceError
+
+_AVERAGING = 0.9
+_PATIENCE = 5
+
+
+@dataclass
+class History:
+    """The mean training loss before each check, and the validation loss at it."""
+
+    training: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+    steps: int = 0
+
+
+def run(
+    model: Ensemble, batches: Iterator[Batch], validation: Batch | None, settings: Settings
+) -> History:
+    """Train `model`, and leave it with the averaged weights that validated best."""
+    optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
+    weights = optimiser.weights
+    average, best = weights.clone(), weights.clone()
+    history, best_loss, waited = History(), math.inf, 0
+    start_loss = None if validation is None else _evaluate(model, validation)
+
+    with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
+        while history.steps < settings.steps and waited < L.get("patience", _PATIENCE):
+            # Noisy tables peak early, so the checks start close together.
+            stop = min(settings.steps, history.steps + max(10, min(history.steps // 5, settings.steps // 20)))
+            losses = []
+            for step in range(history.steps, stop):
+                features, targets, row_weights = next(batches)
+                loss = (model.loss(features, targets) * row_weights).mean()
+                rate = settings.learning_rate * (1 - step / settings.steps) * min(1, (step + 1) / L.get("warm", 1))
+                optimiser.step(loss, rate)
+                average.lerp_(weights, max(1 - L.get("ema", _AVERAGING), 1 / (1 + step / 4)))
+                losses.append(loss.detach() / row_weights.mean().clamp(min=1e-9))
+            history.steps = stop
+            history.training.append(torch.stack(losses).mean().item())
+            if not (math.isfinite(history.training[-1]) and weights.isfinite().all()):
+                raise _diverged(settings, "the loss is no longer finite")
+
+            waited += 1
+            if validation is not None:
+                current = weights.clone()
+                weights.copy_(average)
+                history.validation.append(_evaluate(model, validation))
+                weights.copy_(current)
+            if validation is None or history.validation[-1] < best_loss:
+                best_loss, waited = min(history.validation, default=math.inf), 0
+                best.copy_(average)
+            bar.set_postfix(loss=history.training[-1], refresh=False)
+            bar.update(len(losses))
+
+    ran_away = min(history.training) > 100 if start_loss is None else best_loss > 10 + 3 * abs(start_loss)
+    if ran_away:
+        raise _diverged(settings, "the loss is far above that of an untrained network")
+    weights.copy_(best)
+    L["last"] = history
+    return history
+
+
+def _evaluate(model: Ensemble, batch: Batch) -> float:
+    model.eval()
+    with torch.no_grad():
+        losses = model.loss(batch.features, batch.targets)
+    model.train()
+    return ((losses * batch.weights).mean() / batch.weights.mean()).item()
+
+
+def _diverged(settings: Settings, symptom: str) -> DivergenceError:
+    return DivergenceError(
+        f"Training diverged: {symptom}. Lower learning_rate, which is {settings.learning_rate:g}."
+    )

@@ -1,0 +1,159 @@
+"""The torch ensembles that the estimators train, and their export to NumPy."""
+
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sqr_oc._inference import networks
+from sqr_oc._inference.layers import Dense
+from sqr_oc._inference.settings import Settings
+from sqr_oc._lab import L
+from sqr_oc.nn import LevelInputHead, MonotoneQuantileHead, SimultaneousQuantileLoss
+from sqr_oc.nn._linear import Linear
+
+_DROPOUT_PASSES = 50
+_OUTLIER = 6.0
+
+
+class Ensemble(nn.Module, ABC):
+    """Independent members, batched. Each learns a gate on every input column."""
+
+    head: nn.Module
+
+    def __init__(
+        self, owners: np.ndarray, sizes: tuple[int, ...], settings: Settings, rng: torch.Generator
+    ) -> None:
+        super().__init__()
+        self.rng, self.dropout, self.n_members = rng, settings.dropout, settings.n_members
+        self.factory: dict[str, Any] = {
+            "n_members": settings.n_members,
+            "generator": rng,
+            "device": rng.device,
+            "dtype": torch.float32,
+        }
+        widths = (len(owners), *sizes)
+        self.width = widths[-1]
+        self.trunk = [Linear(a, b, gain=L.get("gain", 1.0), **self.factory) for a, b in pairwise(widths)]
+        self.n_dropouts = max(1, len(sizes) - 1) if self.dropout else 0
+        self.owners = torch.tensor(owners, device=rng.device)
+        shape = (settings.n_members, int(owners.max()) + 1, 1)
+        self.log_gate = nn.Parameter(torch.zeros(shape, device=rng.device, dtype=torch.float32))
+
+    @abstractmethod
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Each member's loss on each row, `(members, n)`."""
+
+    @abstractmethod
+    def export(self) -> networks.Network:
+        """The same function in NumPy."""
+
+    def hidden(self, x: Tensor) -> Tensor:
+        """The last trunk layer's output."""
+        act = {"silu": F.silu, "relu": F.relu}.get(L.get("act"), F.hardswish)
+        if self.training and L.get("noise"):
+            x = x + L["noise"] * torch.randn(x.shape, generator=self.rng)
+        if self.training and L.get("indrop"):
+            x = x * (torch.rand(len(x), self.log_gate.shape[1], generator=self.rng) > L["indrop"])[:, self.owners]
+        for i, layer in enumerate(self.trunk):
+            x = act(layer(x, None if i else self._gate()))
+            if self.training and i < self.n_dropouts:
+                x = x * self._mask(x.shape[1:])
+        return x
+
+    def parameter_groups(self) -> tuple[list[nn.Parameter], list[tuple[nn.Parameter, float]]]:
+        """The matrices for Muon, and the rest with their shares of the learning rate."""
+        rest = [*(layer.bias for layer in self.trunk), *self.head.parameters()]
+        others = [(parameter, L.get("adam", 1 / 3)) for parameter in rest]
+        if self.trunk:
+            others.append((self.log_gate, L.get("gate", 2.0)))
+        return [layer.weight for layer in self.trunk], others
+
+    def resume(self, network: networks.Network) -> None:
+        """Take the weights of an exported network of the same shape."""
+        with torch.no_grad():
+            self.log_gate.copy_(torch.tensor(network.gate, device="cpu"))
+            for layer, dense in zip(self._layers(), network.trunk + network.head, strict=True):
+                layer.weight.copy_(torch.tensor(dense.weight, device="cpu"))
+                layer.bias.copy_(torch.tensor(dense.bias, device="cpu"))
+            if self.trunk:
+                self.trunk[0].weight /= self._gate()
+
+    def _gate(self) -> Tensor:
+        if L.get("lingate"):
+            return (1 + self.log_gate).index_select(1, self.owners)
+        return (2 * self.log_gate.clamp(-20, 20).sigmoid() if L.get("sig") else self.log_gate.clamp(-20, 20).exp()).index_select(1, self.owners)
+
+    def _mask(self, shape: tuple[int, ...]) -> Tensor:
+        draws = torch.empty(shape, device=self.rng.device, dtype=torch.float32)
+        return draws.uniform_(generator=self.rng).ge_(self.dropout).div_(1 - self.dropout)
+
+    def _layers(self) -> list[Linear]:
+        return self.trunk + [layer for layer in self.head.modules() if isinstance(layer, Linear)]
+
+    def _arrays(self) -> tuple[list[Dense], list[Dense], np.ndarray]:
+        layers = [Dense(_array(layer.weight), _array(layer.bias)) for layer in self._layers()]
+        if self.trunk:
+            layers[0].weight *= _array(self._gate())
+        return layers[: len(self.trunk)], layers[len(self.trunk) :], _array(self.log_gate)
+
+
+class QuantileEnsemble(Ensemble):
+    """A trunk and a quantile head, under the simultaneous quantile loss."""
+
+    def __init__(self, owners: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        sizes = settings.hidden_layer_sizes
+        if settings.head == "level_input":
+            super().__init__(owners, sizes[:-1], settings, rng)
+            self.head = LevelInputHead(self.width, sizes[-1], **self.factory)
+        else:
+            super().__init__(owners, sizes, settings, rng)
+            self.head = MonotoneQuantileHead(self.width, L.get("knots", 13), **self.factory)
+        self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
+        self.fixed_levels = torch.linspace(1 / 32, 31 / 32, 16, dtype=torch.float32, device=rng.device)
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        hidden = self.hidden(features)
+        if self.training:
+            return self.criterion(self.head, hidden, targets).mean(dim=2)
+        quantiles = self.head(hidden, self.fixed_levels)
+        return self.criterion.pinball(quantiles.double(), targets, self.fixed_levels).mean(dim=2)
+
+    def export(self) -> networks.Network:
+        if isinstance(self.head, MonotoneQuantileHead):
+            return networks.MonotoneNetwork(*self._arrays(), np.linspace(-3, 3, L.get("knots", 13)))
+        return networks.LevelInputNetwork(*self._arrays(), np.linspace(-3, 3, 25))
+
+
+class GaussianEnsemble(Ensemble):
+    """A trunk that predicts a mean and a log variance, under the Gaussian likelihood."""
+
+    def __init__(self, owners: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        super().__init__(owners, settings.hidden_layer_sizes, settings, rng)
+        self.head = Linear(self.width, 2, gain=0.1, **self.factory)
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        mean, log_variance = self.head(self.hidden(features)).unbind(dim=2)
+        log_variance = log_variance.clamp(-networks.MAX_LOG_VARIANCE, networks.MAX_LOG_VARIANCE)
+        squares = (targets - mean).square() * (-log_variance).exp()
+        # Past six standard deviations the loss grows as a logarithm, so that one mistyped
+        # target cannot set the variance of every row.
+        limit = _OUTLIER**2
+        squares = squares.clamp(max=limit) + limit * (squares / limit).clamp(min=1).log()
+        return (squares + log_variance) / 2
+
+    def export(self) -> networks.Network:
+        passes = max(2, _DROPOUT_PASSES // self.n_members) if self.dropout else 1
+        masks = [
+            _array(self._mask((passes, self.n_members, 1, layer.weight.shape[2])))
+            for layer in self.trunk[: max(1, self.n_dropouts)]
+        ]
+        return networks.GaussianNetwork(*self._arrays(), np.array([-1.0, 0.0, 1.0]), masks)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().astype(float)

@@ -1,0 +1,5 @@
+"""Predictive distributions. They need NumPy and SciPy only."""
+
+from sqr_oc.distributions._distribution import PredictiveDistribution
+
+__all__ = ["PredictiveDistribution"]

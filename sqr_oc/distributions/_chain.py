@@ -1,0 +1,47 @@
+"""Maps applied one after another to a standard normal score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqr_oc.distributions._maps import Map, Side
+
+
+@dataclass
+class Chain(Map):
+    """The composition of `maps`, first to last."""
+
+    maps: tuple[Map, ...]
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        for step in self.maps:
+            v = step.forward(v)
+        return v
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        for step in reversed(self.maps):
+            y = step.inverse(y, side)
+        return y
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        total = np.zeros(v.shape)
+        for step in self.maps:
+            total, v = total + step.log_slope(v), step.forward(v)
+        return total
+
+    def atoms(self) -> np.ndarray:
+        found = np.empty(0)
+        for step in self.maps:
+            found = np.r_[step.forward(found[None])[0] if len(found) else [], step.atoms()]
+        return np.unique(found)
+
+    def select(self, rows: slice) -> "Chain":
+        return Chain(tuple(step.select(rows) for step in self.maps))
+
+    def row_kinks(self, n_rows: int) -> np.ndarray:
+        """For each row, the scores at which any of the maps has a kink."""
+        parts = []
+        for i, step in enumerate(self.maps):
+            kinks = Chain(self.maps[:i]).inverse(step.kinks()[None], "left")
+            parts.append(np.broadcast_to(kinks, (n_rows, kinks.shape[1])))
+        return np.hstack(parts)

@@ -1,0 +1,228 @@
+"""Non-decreasing maps of the real line. They act on arrays of shape `(n, k)` or `(1, k)`."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sqr_oc.exceptions import TargetOverflowWarning
+
+Side = Literal["left", "right"]
+
+
+class Map(ABC):
+    """A continuous non-decreasing function f. Where it is flat, the distribution has an atom."""
+
+    @abstractmethod
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        """f(v)."""
+
+    @abstractmethod
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        """The least v with f(v) >= y ("left"), or the greatest with f(v) <= y ("right")."""
+
+    @abstractmethod
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        """ln f'(v)."""
+
+    def kinks(self) -> np.ndarray:
+        """The inputs at which the slope jumps."""
+        return np.empty(0)
+
+    def atoms(self) -> np.ndarray:
+        """The outputs at which the map is flat for every row."""
+        return np.empty(0)
+
+    def select(self, rows: slice) -> "Map":
+        """The map for some of the rows."""
+        return self
+
+
+@dataclass
+class Affine(Map):
+    """f(v) = shift + scale * v."""
+
+    shift: float
+    scale: float
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return self.shift + self.scale * v
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        return (y - self.shift) / self.scale
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return np.full(v.shape, np.log(self.scale))
+
+
+@dataclass
+class PiecewiseLinear(Map):
+    """Joins the points (knots, values), and carries on along the first and last pieces.
+
+    `values` has shape `(1, k)` for a map that all rows share, or `(n, k)`.
+    """
+
+    knots: np.ndarray
+    values: np.ndarray
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        piece = self._piece(v)
+        share = (v - self.knots[piece]) / (self.knots[piece + 1] - self.knots[piece])
+        result = _pick(self._rises(), piece)
+        result *= share
+        result += _pick(self.values, piece)
+        return result
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        if len(self.values) == 1:
+            piece = np.searchsorted(self.values[0, 1:-1], y, side)
+        else:
+            passed = np.less if side == "left" else np.less_equal
+            piece = passed(self.values[:, None, 1:-1], y[:, :, None]).sum(axis=2)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            share = (y - _pick(self.values, piece)) / _pick(self._rises(), piece)
+            # 0 / 0 means that y is the value of a flat end piece, which goes on for ever.
+            share[np.isnan(share)] = -np.inf if side == "left" else np.inf
+            return self.knots[piece] + share * np.diff(self.knots)[piece]
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(_pick(self._rises() / np.diff(self.knots), self._piece(v)))
+
+    def kinks(self) -> np.ndarray:
+        return self.knots[1:-1]
+
+    def atoms(self) -> np.ndarray:
+        return self.values[0, 1:][(self._rises() == 0).all(axis=0)]
+
+    def select(self, rows: slice) -> Map:
+        return self if len(self.values) == 1 else PiecewiseLinear(self.knots, self.values[rows])
+
+    def _rises(self) -> np.ndarray:
+        return self.values[:, 1:] - self.values[:, :-1]
+
+    def _piece(self, v: np.ndarray) -> np.ndarray:
+        return self.knots[1:-1].searchsorted(v, "right")
+
+
+def _pick(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
+    """`table[i, piece[i, j]]`, where either may have one row that stands for all."""
+    if len(table) == 1:
+        return table[0][piece]
+    if len(piece) == 1:
+        return table[:, piece[0]]
+    return np.take_along_axis(table, piece, axis=1)
+
+
+@dataclass
+class Clip(Map):
+    """f(v) = min(max(v, low), high)."""
+
+    low: float
+    high: float
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return v.clip(self.low, self.high)
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        below = y <= self.low if side == "left" else y < self.low
+        above = y > self.high if side == "left" else y >= self.high
+        return np.where(below, -np.inf, np.where(above, np.inf, y))
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return np.zeros(v.shape)
+
+    def kinks(self) -> np.ndarray:
+        bounds = np.array([self.low, self.high])
+        return bounds[np.isfinite(bounds)]
+
+    def atoms(self) -> np.ndarray:
+        return self.kinks()
+
+
+@dataclass
+class Mirror(Map):
+    """f(v) = -inner(-v). It turns a decreasing transformer's chain into an increasing one."""
+
+    inner: Map
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return -self.inner.forward(-v)
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        return -self.inner.inverse(-y, "right" if side == "left" else "left")
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return self.inner.log_slope(-v)
+
+    def kinks(self) -> np.ndarray:
+        return -self.inner.kinks()
+
+    def atoms(self) -> np.ndarray:
+        return -self.inner.atoms()
+
+    def select(self, rows: slice) -> Map:
+        return Mirror(self.inner.select(rows))
+
+
+@dataclass
+class Exp(Map):
+    """f(v) = exp(mean + std * v) - offset."""
+
+    mean: float
+    std: float
+    offset: float
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return exp_or_warn(self.mean + self.std * v) - self.offset
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return (np.log(np.maximum(y + self.offset, 0)) - self.mean) / self.std
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return self.mean + self.std * v + np.log(self.std)
+
+
+def exp_or_warn(logs: np.ndarray) -> np.ndarray:
+    """exp(logs), with a warning that names the log target if it overflows."""
+    with np.errstate(over="ignore"):
+        values = np.exp(logs)
+    if (np.isinf(values) & np.isfinite(logs)).any():
+        warnings.warn(
+            "Undoing the log target caused an overflow, so some values are inf. Check those rows "
+            "with p_values(X), or set target_bounds on TransformedQuantileRegressor.",
+            TargetOverflowWarning,
+            stacklevel=2,
+        )
+    return values
+
+
+@dataclass
+class Pinned(Map):
+    """`inner`, made exact at a few inputs.
+
+    exp(ln 3) is not quite 3, and an interval that ends just short of a tied value misses every
+    row that has it.
+    """
+
+    inner: Map
+    inputs: np.ndarray  # increasing
+    outputs: np.ndarray
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return _pin(v, self.inner.forward(v), self.inputs, self.outputs)
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        return _pin(y, self.inner.inverse(y, side), self.outputs, self.inputs)
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return self.inner.log_slope(v)
+
+
+def _pin(x: np.ndarray, fx: np.ndarray, known: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """Hold fx between the exact values at the known points on either side of x."""
+    fence = np.r_[-np.inf, exact, np.inf]
+    return fx.clip(fence[known.searchsorted(x, "right")], fence[known.searchsorted(x, "left") + 1])

@@ -1,0 +1,128 @@
+"""Output layers that turn a row's features into its quantiles at any levels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sqr_oc.nn._levels import Levels, as_levels
+from sqr_oc.nn._linear import Linear
+
+_REACH = 3.0
+
+
+class MonotoneQuantileHead(nn.Module):
+    """Quantiles that cannot cross, from one pass of the backbone.
+
+    One linear layer gives a median and a positive slope for each piece of a function that is
+    piecewise linear in the probit of the level. Equal slopes make a normal distribution.
+
+    Parameters
+    ----------
+    in_features : int
+        The width of the backbone's output.
+    n_knots : int, default=13
+        An odd number of knots, evenly spaced on probits from -3 to 3. The end pieces carry on.
+    n_members : int, optional
+        Hold this many independent heads, and give results a leading dimension of that size.
+    generator, device, dtype : optional
+        The source of the initial weights, and where and how they are kept.
+    """
+
+    knots: Tensor
+    _low: Tensor
+    _high: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        n_knots: int = 13,
+        *,
+        n_members: int | None = None,
+        generator: torch.Generator | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        if n_knots < 3 or n_knots % 2 == 0:
+            raise ValueError(f"n_knots must be an odd number of at least 3; got {n_knots}.")
+        self.linear = Linear(
+            in_features, n_knots, n_members, gain=0.1, generator=generator, device=device, dtype=dtype
+        )
+        knots = torch.linspace(-_REACH, _REACH, n_knots, device=device, dtype=dtype)
+        self.register_buffer("knots", knots)
+        low, high = knots[:-1].clone(), knots[1:].clone()
+        low[0], high[-1] = -torch.inf, torch.inf
+        self.register_buffer("_low", low[:, None], persistent=False)
+        self.register_buffer("_high", high[:, None], persistent=False)
+
+    def forward(self, features: Tensor, levels: Levels) -> Tensor:
+        """Quantiles `(n, k)` of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`."""
+        raw = self.linear(features)
+        median, slopes = raw[..., :1], F.softplus(raw @ self._smoothing(raw))
+        z = torch.special.ndtri(as_levels(levels, raw)).to(raw.dtype)[..., None, :]
+        # How much of each piece lies between the median and each level, with its sign.
+        run = z.clamp(self._low, self._high) - z.new_zeros(()).clamp(self._low, self._high)
+        return median + (slopes @ run if run.ndim == 2 else (slopes[..., None] * run).sum(-2))
+
+    def _smoothing(self, raw: Tensor) -> Tensor:
+        """Each piece's raw slope is its own output plus those of the pieces nearer the median.
+
+        Few levels fall in the tails, so the tails inherit their scale from the middle.
+        """
+        n = raw.shape[-1] - 1
+        i = torch.arange(n, device=raw.device)
+        d = (i - (n - 1) / 2)
+        m = ((d[:, None] * d > 0) & (d[:, None].abs() <= d.abs())).to(raw.dtype) if MODE else torch.eye(n)
+        if MODE:
+            m = m * torch.where(d.abs() < 1, 1.0, MODE)[:, None]
+        return torch.cat([m.new_zeros(1, n), m])
+
+
+MODE = 0.0
+
+
+class LevelInputHead(nn.Module):
+    """The paper's own form: one hidden layer that takes the level as a further input.
+
+    The level enters as its probit. Nothing orders the outputs, so sort them along the levels.
+
+    Parameters
+    ----------
+    in_features : int
+        The width of the backbone's output, or of the table if there is no backbone.
+    hidden_features : int, default=64
+        The width of the hidden layer, which runs once for each row and level.
+    n_members : int, optional
+        Hold this many independent heads, and give results a leading dimension of that size.
+    generator, device, dtype : optional
+        The source of the initial weights, and where and how they are kept.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        hidden_features: int = 64,
+        *,
+        n_members: int | None = None,
+        generator: torch.Generator | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+
+        def linear(inputs: int, outputs: int) -> Linear:
+            return Linear(
+                inputs, outputs, n_members, generator=generator, device=device, dtype=dtype
+            )
+
+        self.from_features = linear(in_features, hidden_features)
+        self.from_level = linear(1, hidden_features)
+        self.output = linear(hidden_features, 1)
+
+    def forward(self, features: Tensor, levels: Levels) -> Tensor:
+        """Quantiles `(n, k)` of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`."""
+        rows = self.from_features(features)
+        z = torch.atleast_2d(torch.special.ndtri(as_levels(levels, rows))).to(rows.dtype)
+        shifts = self.from_level(z.reshape(-1, 1)).unflatten(-2, z.shape)
+        hidden = F.relu(rows[..., None, :] + shifts)
+        return self.output(hidden.flatten(-3, -2)).reshape(hidden.shape[:-1])
