@@ -94,6 +94,10 @@ class Estimator(BaseEstimator):
     def _read_cells(self, X: Any, schema: Schema) -> np.ndarray:
         """The cells of X, which must have the columns that `fit` saw."""
         X = as_table(X)
+        self._check_columns(X, schema)
+        return schema.read(X)
+
+    def _check_columns(self, X: Any, schema: Schema) -> None:
         # scikit-learn's check takes longer than predicting a row, so plain arrays skip it.
         if not isinstance(X, np.ndarray) or schema.labels or X.shape[1] != schema.n_columns:
             try:
@@ -103,4 +107,4 @@ class Estimator(BaseEstimator):
                 raise ValueError(
                     f"{error}\nPass the columns that the model was fitted on, in order: {expected}."
                 ) from None
-        return schema.read(X)
+            schema.check_labels(X)

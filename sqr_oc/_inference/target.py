@@ -37,6 +37,19 @@ class TargetCoding:
         """Whether the target had one value only."""
         return len(self.ties.values) == 1 and self.ties.floor and self.ties.ceiling
 
+    def check_can_hold(self, y: np.ndarray) -> None:
+        """Refuse later targets that lie, too many of them, where nothing can be predicted."""
+        ties = self.ties
+        if len(ties.values) == 0:
+            return
+        lost = (ties.floor & (y < ties.values[0])) | (ties.ceiling & (y > ties.values[-1]))
+        if lost.sum() > (0 if self.is_constant else 3 + 0.02 * len(y)):
+            raise ValueError(
+                f"{lost.sum()} of these targets lie beyond the tied values at which the first "
+                "fit's targets ended, so training cannot resume. Start again from rows that span "
+                "the target's range."
+            )
+
     def encode(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The middle and the width of each value's cell. An untied value has width 0."""
         ties = self.ties

@@ -52,7 +52,7 @@ class Column:
         """The sorted labels if this is a column of categories, or None if it holds numbers."""
         if self.cells.dtype != object:
             return None
-        values = [value for value in self._distinct() if not _is_gap(value)]
+        values = [value for value in self._distinct() if not is_gap(value)]
         if not self.declared_category and self._holds_numbers(values):
             return None
         return np.array(sorted({_label(value) for value in values}), dtype=str)
@@ -77,7 +77,7 @@ class Column:
         labels = np.array([_label(value) for value in values], dtype=str)
         first, last = (np.searchsorted(categories, labels, side) for side in ("left", "right"))
         codes = np.where(last > first, first, -1.0)
-        codes[[_is_gap(value) for value in values]] = np.nan
+        codes[[is_gap(value) for value in values]] = np.nan
         lookup = dict(zip(values, codes.tolist(), strict=True))
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
@@ -120,7 +120,8 @@ def _time_error(name: str) -> ValueError:
     )
 
 
-def _is_gap(value: Any) -> bool:
+def is_gap(value: Any) -> bool:
+    """Whether a Python object stands for a missing value."""
     if isinstance(value, _NUMBER_TYPES):
         return bool(value != value)
     return value is None or type(value).__name__ == "NAType"
@@ -128,7 +129,7 @@ def _is_gap(value: Any) -> bool:
 
 def _number(value: Any) -> float | None:
     try:
-        return np.nan if _is_gap(value) else float(value)
+        return np.nan if is_gap(value) else float(value)
     except (TypeError, ValueError):
         return None
 

@@ -8,7 +8,7 @@ from sqr_oc._inputs.chunks import chunks, sample_rows
 from sqr_oc._inputs.scaling import centre_and_scale, soften
 from sqr_oc._inputs.table import Schema
 
-SAMPLE = 20_000
+_SAMPLE = 20_000
 _MAX_INDICATORS = 32
 # If this share of rows has a category of its own, a new category is no surprise.
 _OPEN_SHARE = 0.05
@@ -25,7 +25,7 @@ class Standardiser:
     indicator_columns: np.ndarray  # an indicator is 1 where this column...
     indicator_codes: np.ndarray  # ...holds this code
     closed: np.ndarray  # the columns in which a new category is a surprise
-    typical: np.ndarray  # each column's median, or its most frequent category
+    constants: np.ndarray  # the value of each constant column, or NaN if it was empty
 
     @classmethod
     def fit(cls, cells: np.ndarray, schema: Schema, rng: np.random.Generator) -> "Standardiser":
@@ -39,22 +39,18 @@ class Standardiser:
             low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
 
         numeric = np.setdiff1d(np.arange(n_columns), list(schema.categories))
-        sample = cells[sample_rows(n_rows, min(SAMPLE, 2000 + 10**7 // n_columns), rng)]
-        centre, scale, typical = np.zeros((3, n_columns))
+        sample = cells[sample_rows(n_rows, min(_SAMPLE, 2000 + 10**7 // n_columns), rng)]
+        centre, scale = np.zeros((2, n_columns))
         for j in numeric:
-            values = np.r_[sample[:, j], low[j], high[j]]
-            values = values[~np.isnan(values)]
-            if n_rows == len(sample):
-                values = values[:-2]
-            centre[j], scale[j] = centre_and_scale(values)
-            typical[j] = np.median(values) if len(values) else np.nan
+            # The extremes keep a column that varies outside the sample from looking constant.
+            values = np.r_[sample[:, j], [low[j], high[j]] if n_rows > len(sample) else []]
+            centre[j], scale[j] = centre_and_scale(values[~np.isnan(values)])
 
         indicators, closed = [], []
         for j, categories in schema.categories.items():
             counts = np.bincount(cells[cells[:, j] >= 0, j].astype(int), minlength=len(categories))
             frequent = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS]
             indicators += [(j, code) for code in frequent]
-            typical[j] = frequent[0] if len(frequent) else np.nan
             if np.count_nonzero(counts == 1) < max(_OPEN_SHARE * n_rows, 2):
                 closed.append(j)
         columns, codes = np.array(indicators, int).reshape(-1, 2).T.copy()
@@ -66,7 +62,7 @@ class Standardiser:
             columns,
             codes,
             np.array(closed, int),
-            typical,
+            low[numeric][scale[numeric] == 0],
         )
 
     @property
@@ -87,9 +83,8 @@ class Standardiser:
 
     def novelty(self, cells: np.ndarray) -> np.ndarray:
         """Count each row's new categories, new gaps and changes in a constant column."""
-        constant = self.numeric[self.scale == 0]
-        now, before = cells[:, constant], self.typical[constant]
-        changed = ~np.isclose(now, before, rtol=1e-7, atol=0) & ~np.isnan(now)
+        now = cells[:, self.numeric[self.scale == 0]]
+        changed = ~np.isclose(now, self.constants, rtol=1e-7, atol=0) & ~np.isnan(now)
         return (
             np.isnan(cells[:, ~self.has_gaps]).sum(axis=1)
             + (cells[:, self.closed] < 0).sum(axis=1)

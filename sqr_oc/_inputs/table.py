@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sqr_oc._inputs.chunks import chunks
 from sqr_oc._inputs.columns import Column
+from sqr_oc._inputs.vectors import read_weights
 
 
 def as_table(X: Any) -> Any:
@@ -40,9 +41,28 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
 
 
-def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
-    """The rows of a frame or array at these positions."""
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+def drop_unweighted(X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The rows of positive weight, and their weights scaled to a mean of 1."""
+    weights = read_weights(sample_weight, len(y))
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        X = X if is_frame(X) or sparse.issparse(X) else np.asarray(X, getattr(X, "dtype", object))
+        X, y, weights = X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], weights[rows]
+    weights = weights / weights.max()
+    return X, y, weights / weights.mean()
+
+
+def with_column(X: Any, j: int, value: float | str) -> Any:
+    """A copy of a frame or array in which column j holds one value throughout."""
+    if isinstance(X, np.ndarray):
+        X = X.astype(float if X.dtype.kind in "biuf" and not isinstance(value, str) else object)
+        X[:, j] = value
+    elif hasattr(X, "iloc"):
+        X = X.copy()
+        X.isetitem(j, [value] * len(X))
+    else:
+        X = X.with_columns(type(X.to_series(j))(X.columns[j], [value] * len(X)))
+    return X
 
 
 @dataclass
@@ -65,14 +85,17 @@ class Schema:
             found = {j: _column(X, j).categories() for j in range(X.shape[1])}
         return cls(X.shape[1], labels, {j: c for j, c in found.items() if c is not None})
 
-    def read(self, X: Any) -> np.ndarray:
-        """The cells of a result of `as_table`. A category that `fit` did not see has code -1."""
+    def check_labels(self, X: Any) -> None:
+        """Refuse a frame with other columns. scikit-learn checks only labels that are strings."""
         labels = _labels(X)
         if labels and self.labels and labels != self.labels:
             raise ValueError(
                 f"X has the columns {labels}, but the model was fitted on {self.labels}. "
                 "Pass those columns, in that order."
             )
+
+    def read(self, X: Any) -> np.ndarray:
+        """The cells of a result of `as_table`. A category that `fit` did not see has code -1."""
         if _is_numeric_array(X) and not self.categories:
             cells = X
         else:
@@ -88,6 +111,10 @@ class Schema:
                     f"{rows.start + row}. Replace it with a number, or with NaN if it is unknown."
                 )
         return cells
+
+    def label_of(self, column: int, cell: float) -> float | str:
+        """What a user's table holds where the cells hold `cell`."""
+        return str(self.categories[column][int(cell)]) if column in self.categories else cell
 
     def name(self, column: int) -> str:
         """How an error message refers to this column."""

@@ -36,8 +36,9 @@ class Feed:
         allowed = np.ones((len(held_out), len(self.rows)), bool)
         np.put_along_axis(allowed, held_out, False, axis=1)
         usable = np.flatnonzero(allowed.any(axis=0))
+        n_batches = min(len(usable), -(-len(self.rows) // size))
         while True:
-            for index in np.array_split(self.rng.permutation(usable), -(-len(usable) // size)):
+            for index in np.array_split(self.rng.permutation(usable), n_batches):
                 yield self.batch(index, allowed[:, index])
 
     def batch(self, index: np.ndarray, allowed: np.ndarray | bool = True) -> Batch:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from sqr_oc._inference.networks import Network
-from sqr_oc._inference.settings import Settings
+from sqr_oc._training.settings import Settings
 from sqr_oc._inputs.chunks import sample_rows
 from sqr_oc._inputs.rows import Rows
 from sqr_oc._training import loop
@@ -41,5 +41,6 @@ def fit_network(
             index = sample_rows(len(given), _MAX_VALIDATION_ROWS, rng)
             validation = Feed(given, device, rng).batch(index)
         batches = feed.training_batches(held_out, settings.batch_size)
-        history = loop.run(model, batches, validation, settings)
-        return model.export(), history
+        history = loop.run(model, batches, validation, settings, resumed=start is not None)
+        network = model.export()
+        return network, history

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from tqdm.auto import tqdm
 
-from sqr_oc._inference.settings import Settings
+from sqr_oc._training.settings import Settings
 from sqr_oc._lab import L
 from sqr_oc._training.data import Batch
 from sqr_oc._training.models import Ensemble
@@ -20,15 +20,19 @@ _PATIENCE = 5
 
 @dataclass
 class History:
-    """The mean training loss before each check, and the validation loss at it."""
+    """The training loss at each step, and the validation loss at each check."""
 
     training: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
-    steps: int = 0
+
+    @property
+    def steps(self) -> int:
+        """The steps taken."""
+        return len(self.training)
 
 
 def run(
-    model: Ensemble, batches: Iterator[Batch], validation: Batch | None, settings: Settings
+    model: Ensemble, batches: Iterator[Batch], validation: Batch | None, settings: Settings, resumed: bool
 ) -> History:
     """Train `model`, and leave it with the averaged weights that validated best."""
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
@@ -36,6 +40,8 @@ def run(
     average, best = weights.clone(), weights.clone()
     history, best_loss, waited = History(), math.inf, 0
     start_loss = None if validation is None else _evaluate(model, validation)
+    if resumed and start_loss is not None and L.get("keep0", 1):
+        history.validation.append(best_loss := start_loss)
 
     with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
         while history.steps < settings.steps and waited < L.get("patience", _PATIENCE):
@@ -49,8 +55,7 @@ def run(
                 optimiser.step(loss, rate)
                 average.lerp_(weights, max(1 - L.get("ema", _AVERAGING), 1 / (1 + step / 4)))
                 losses.append(loss.detach() / row_weights.mean().clamp(min=1e-9))
-            history.steps = stop
-            history.training.append(torch.stack(losses).mean().item())
+            history.training += torch.stack(losses).tolist()
             if not (math.isfinite(history.training[-1]) and weights.isfinite().all()):
                 raise _diverged(settings, "the loss is no longer finite")
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from sqr_oc._inference import networks
 from sqr_oc._inference.layers import Dense
-from sqr_oc._inference.settings import Settings
+from sqr_oc._training.settings import Settings
 from sqr_oc._lab import L
 from sqr_oc.nn import LevelInputHead, MonotoneQuantileHead, SimultaneousQuantileLoss
 from sqr_oc.nn._linear import Linear

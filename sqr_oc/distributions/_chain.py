@@ -29,12 +29,6 @@ class Chain(Map):
             total, v = total + step.log_slope(v), step.forward(v)
         return total
 
-    def atoms(self) -> np.ndarray:
-        found = np.empty(0)
-        for step in self.maps:
-            found = np.r_[step.forward(found[None])[0] if len(found) else [], step.atoms()]
-        return np.unique(found)
-
     def select(self, rows: slice) -> "Chain":
         return Chain(tuple(step.select(rows) for step in self.maps))
 

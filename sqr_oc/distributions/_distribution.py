@@ -27,7 +27,9 @@ class PredictiveDistribution:
 
     _n_rows: int
     _model: Chain  # from a score to the target in the units that the network was fitted on
-    _output: Chain  # from there to the user's units: ties, transformers and bounds
+    _output: Chain  # from there to the user's units: bounds and transformers
+    _typical: float  # a value in the midst of the training targets
+    _atoms: np.ndarray  # the tied values, which can have a probability of their own
     _n_calibration: int | None = None
 
     def __len__(self) -> int:

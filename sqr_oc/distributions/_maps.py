@@ -31,10 +31,6 @@ class Map(ABC):
         """The inputs at which the slope jumps."""
         return np.empty(0)
 
-    def atoms(self) -> np.ndarray:
-        """The outputs at which the map is flat for every row."""
-        return np.empty(0)
-
     def select(self, rows: slice) -> "Map":
         """The map for some of the rows."""
         return self
@@ -94,9 +90,6 @@ class PiecewiseLinear(Map):
     def kinks(self) -> np.ndarray:
         return self.knots[1:-1]
 
-    def atoms(self) -> np.ndarray:
-        return self.values[0, 1:][(self._rises() == 0).all(axis=0)]
-
     def select(self, rows: slice) -> Map:
         return self if len(self.values) == 1 else PiecewiseLinear(self.knots, self.values[rows])
 
@@ -138,9 +131,6 @@ class Clip(Map):
         bounds = np.array([self.low, self.high])
         return bounds[np.isfinite(bounds)]
 
-    def atoms(self) -> np.ndarray:
-        return self.kinks()
-
 
 @dataclass
 class Mirror(Map):
@@ -159,9 +149,6 @@ class Mirror(Map):
 
     def kinks(self) -> np.ndarray:
         return -self.inner.kinks()
-
-    def atoms(self) -> np.ndarray:
-        return -self.inner.atoms()
 
     def select(self, rows: slice) -> Map:
         return Mirror(self.inner.select(rows))
@@ -187,17 +174,22 @@ class Exp(Map):
 
 
 def exp_or_warn(logs: np.ndarray) -> np.ndarray:
-    """exp(logs), with a warning that names the log target if it overflows."""
+    """exp(logs), with a warning by name in place of NumPy's."""
     with np.errstate(over="ignore"):
         values = np.exp(logs)
-    if (np.isinf(values) & np.isfinite(logs)).any():
-        warnings.warn(
-            "Undoing the log target caused an overflow, so some values are inf. Check those rows "
-            "with p_values(X), or set target_bounds on TransformedQuantileRegressor.",
-            TargetOverflowWarning,
-            stacklevel=2,
-        )
+    warn_of_overflow(logs, values)
     return values
+
+
+def warn_of_overflow(before: np.ndarray, after: np.ndarray) -> None:
+    """Warn if a finite value became infinite."""
+    if (np.isinf(after) & np.isfinite(before)).any():
+        warnings.warn(
+            "Undoing the log or other transform of the target caused an overflow to inf. Check "
+            "those rows with p_values(X), or set target_bounds on TransformedQuantileRegressor.",
+            TargetOverflowWarning,
+            stacklevel=3,
+        )
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc.distributions._maps import Map, Side
+from sqr_oc.distributions._maps import Map, Side, warn_of_overflow
 from sqr_oc.exceptions import UndefinedValueError
 
 _STEP = 1e-6
@@ -49,6 +49,7 @@ class Warp(Map):
                 "TransformedQuantileRegressor, ask for less extreme levels, or use a transformer "
                 "whose inverse takes any number, such as LogStandardTargetTransformer."
             )
+        warn_of_overflow(v, y)
         return y
 
     def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:

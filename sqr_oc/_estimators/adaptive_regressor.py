@@ -1,0 +1,158 @@
+"""Intervals that follow drift, for rows that arrive in time order."""
+
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from sklearn.base import clone
+
+from sqr_oc._calibration.online import LEVELS, Tracker
+from sqr_oc._estimators.base import all_or_nothing
+from sqr_oc._estimators.nesting import Nest, fit_nested
+from sqr_oc._estimators.sqr_regressor import SQRRegressor
+from sqr_oc._estimators.wrapping import WrappingRegressor
+from sqr_oc._inputs import parameters as rules
+from sqr_oc._inputs.table import drop_unweighted
+from sqr_oc._inputs.vectors import interval_levels, one_target, read_target
+from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc.distributions._chain import Chain
+from sqr_oc.distributions._maps import PiecewiseLinear
+
+_KNOTS = ndtri(LEVELS)
+# A row's spread on each side of its median is read at this normal score.
+_REACH = 1.645
+
+
+class AdaptiveIntervalRegressor(WrappingRegressor):
+    """Corrects a regressor's location and width as true values arrive, without retraining.
+
+    Call `fit` once. Then predict, and pass the same rows to `update` when their y is known. The
+    method is adaptive conformal inference (Gibbs and Candes, 2021) at 17 levels.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        One of this package's regressors, alone, in a Pipeline or in a `FrozenEstimator`. The
+        default is `SQRRegressor(random_state=0)`.
+    window : int, default=200
+        How many recent errors set the width. The last quarter of them set the location.
+    learning_rate : float, default=0.005
+        How far one miss moves a level. Higher reacts sooner, and makes widths less steady.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted copy.
+    n_updates_ : int
+        The rows that `update` has received.
+    """
+
+    def __init__(
+        self, estimator: Any = None, *, window: int = 200, learning_rate: float = 0.005
+    ) -> None:
+        self.estimator = estimator
+        self.window = window
+        self.learning_rate = learning_rate
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the estimator, unless it is frozen, and forget all updates."""
+        y = one_target(y)
+        if sample_weight is not None:
+            X, y, sample_weight = drop_unweighted(X, y, sample_weight)
+        self.estimator_ = fit_nested(
+            clone(self._template()), X, y, sample_weight=sample_weight, X_val=X_val, y_val=y_val
+        )
+        median, down, up = _shape(Nest.open(self.estimator_).distribution(X), 0)
+        # Under ties a row can have no spread at all, and nothing could then widen it.
+        self._floor = 0.1 * float(np.mean(down + up) / 2) or 1e-9 * float(np.abs(median).max() or 1)
+        self._forget()
+        return self
+
+    @all_or_nothing
+    def update(self, X: Any, y: ArrayLike) -> Self:
+        """Take in true values, oldest first, in the batches in which they were predicted."""
+        static = self._nest().distribution(X)
+        y = read_target(y, len(static))
+        left, right = (static._output.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
+        fitted_units = np.where(np.isfinite(left), left, right)
+        if not np.isfinite(fitted_units).all():
+            raise ValueError(
+                f"{np.count_nonzero(~np.isfinite(fitted_units))} value(s) of y are outside "
+                "target_bounds, or outside what the target's transformer takes. Correct or drop "
+                "those rows, or refit with wider bounds or an offset."
+            )
+        issued = self._adapt(static)
+        quantiles = issued._at_scores(_KNOTS[None])
+        below = np.where(LEVELS < 0.5, y[:, None] < quantiles, y[:, None] <= quantiles)
+        median, down, up = _shape(static, self._floor)
+        errors = fitted_units - median
+        shifted = errors - self._tracker.shift
+        scores = shifted / np.where(shifted < 0, down, up)
+        self._tracker = self._tracker.updated(
+            below.mean(axis=0), scores, errors, down + up, int(self.window), self.learning_rate
+        )
+        outcomes = np.c_[issued._scores(y, "left"), issued._scores(y, "right")]
+        self._outcomes = np.r_[self._outcomes, outcomes][-int(self.window) :]
+        self.n_updates_ += len(y)
+        return self
+
+    @all_or_nothing
+    def conformalize(self, X: Any, y: ArrayLike) -> Self:
+        """Calibrate the estimator on fresh rows, and forget all updates."""
+        self.estimator_ = copy.deepcopy(self._check_fitted().estimator_)
+        self._nest().conformalize(X, y)
+        self._forget()
+        return self
+
+    def predict_distribution(self, X: Any) -> PredictiveDistribution:
+        """The distribution of y for each row of X, given the updates so far."""
+        return self._adapt(self._nest().distribution(X))
+
+    def recent_coverage(self, confidence_level: float = 0.95) -> float:
+        """The share of the last `window` rows that fell in their interval; NaN before any."""
+        low, high = ndtri(interval_levels(confidence_level))
+        left, right = self._check_fitted()._outcomes.T
+        return float(np.mean((right >= low) & (left <= high))) if len(left) else np.nan
+
+    def _rules(self) -> dict[str, rules.Rule]:
+        window = rules.Rule(lambda n: rules.COUNT.accepts(n) and n >= 10, "a whole number of at least 10")
+        return {"window": window, "learning_rate": rules.RATE}
+
+    def _template(self) -> Any:
+        return SQRRegressor(random_state=0) if self.estimator is None else self.estimator
+
+    def _inner(self) -> Any:
+        return self.estimator_
+
+    def _forget(self) -> None:
+        self._tracker, self._outcomes, self.n_updates_ = Tracker.start(), np.empty((0, 2)), 0
+
+    def _adapt(self, static: PredictiveDistribution) -> PredictiveDistribution:
+        if self.n_updates_ == 0:
+            return static
+        median, down, up = (part[:, None] for part in _shape(static, self._floor))
+        scores = self._tracker.quantiles()
+        values = median + self._tracker.shift + scores * np.where(scores < 0, down, up)
+        return replace(
+            static,
+            _model=Chain((PiecewiseLinear(_KNOTS, values),)),
+            _n_calibration=None,
+        )
+
+
+def _shape(static: PredictiveDistribution, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's median and its spread below and above, in the units the network was fitted in."""
+    low, median, high = static._model.forward(np.array([[-_REACH, 0, _REACH]])).T
+    return median, np.maximum((median - low) / _REACH, floor), np.maximum((high - median) / _REACH, floor)

@@ -1,0 +1,95 @@
+"""A network that predicts a mean and a variance, with Monte-Carlo dropout."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sqr_oc._estimators.network_regressor import NetworkRegressor
+from sqr_oc._inference.networks import GaussianNetwork
+from sqr_oc._inference.target import TargetCoding
+from sqr_oc._inputs import parameters as rules
+from sqr_oc._inputs.chunks import by_chunks
+from sqr_oc._inputs.ties import Ties
+
+
+class Uncertainty(NamedTuple):
+    """Standard deviations, each `(n,)`. The square of `total` is the sum of the other squares."""
+
+    aleatoric: np.ndarray
+    epistemic: np.ndarray
+    total: np.ndarray
+
+
+class GaussianRegressor(NetworkRegressor):
+    """A normal distribution for each row, with its variance split into noise and doubt.
+
+    The network predicts a mean and a log variance under the Gaussian likelihood. The epistemic
+    variance is that of the mean over dropout passes and ensemble members. With `calibrate=False`
+    the prediction is exactly one normal whose variance is the sum of the two. The dropout masks
+    are drawn once, at the end of `fit`, so predictions are repeatable.
+
+    Parameters
+    ----------
+    dropout : float, default=0.1
+        The share of units dropped between hidden layers, or after the only one.
+    **others
+        As in `SQRRegressor`, which also lists the attributes.
+    """
+
+    _network: GaussianNetwork
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (64, 64),
+        *,
+        dropout: float = 0.1,
+        learning_rate: float = 0.03,
+        weight_decay: float = 0.0,
+        batch_size: int | str = "auto",
+        max_iter: int | None = None,
+        validation_fraction: float = 0.2,
+        n_members: int | str = "auto",
+        calibrate: bool = True,
+        target_bounds: tuple[float | None, float | None] | None = None,
+        false_alarm_rate: float = 0.05,
+        warm_start: bool = False,
+        device: Any = "cpu",
+        random_state: Any = None,
+        verbose: int = False,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.validation_fraction = validation_fraction
+        self.n_members = n_members
+        self.calibrate = calibrate
+        self.target_bounds = target_bounds
+        self.false_alarm_rate = false_alarm_rate
+        self.warm_start = warm_start
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def predict_uncertainty(self, X: Any) -> Uncertainty:
+        """The named tuple `(aleatoric, epistemic, total)` of `(n,)` standard deviations.
+
+        They are in the units of the y that this estimator was fitted on, before calibration.
+        """
+        cells = self._cells(X)
+        _, aleatoric, epistemic = by_chunks(
+            lambda rows: self._network.pooled_moments(self._encoder.transform(cells[rows])),
+            len(cells),
+            self._network.row_cost,
+        ).T
+        scale = 0.0 if self._target.is_constant else self._target.ties.scale
+        return Uncertainty(*scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic]))
+
+    def _rules(self) -> dict[str, rules.Rule]:
+        return super()._rules() | {"dropout": rules.SHARE}
+
+    def _code_target(self, y: np.ndarray) -> TargetCoding:
+        return TargetCoding.of(Ties.find(y, spread=False))

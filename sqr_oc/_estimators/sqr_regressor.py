@@ -1,0 +1,106 @@
+"""Simultaneous Quantile Regression."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sqr_oc._estimators.network_regressor import NetworkRegressor
+from sqr_oc._inference.target import TargetCoding
+from sqr_oc._inputs import parameters as rules
+from sqr_oc._inputs.ties import Ties
+
+
+class SQRRegressor(NetworkRegressor):
+    """Every quantile of y, and how familiar each row is, from one fit.
+
+    A small ensemble of networks learns the pinball loss at random levels (Tagasovska and
+    Lopez-Paz, 2019). Its quantiles cannot cross, and are calibrated on held-out rows. X may be an
+    array, or a pandas or polars frame with strings, categories and gaps. Nothing needs scaling.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : tuple of int, default=(64, 64, 64)
+        The width of each hidden layer.
+    head : {"monotone", "level_input"}, default="monotone"
+        "level_input" is the paper's form, in which the level is an input of the last hidden layer.
+        It is slower. Its quantiles are sorted, so they do not cross either.
+    learning_rate : float, default=0.03
+        The first step size of the Muon optimiser. It falls linearly to zero.
+    weight_decay : float, default=0.0
+        Each step shrinks the hidden weights by this times the learning rate.
+    batch_size : int or "auto", default="auto"
+        The rows in a step.
+    max_iter : int, optional
+        The most epochs to train for; the learning rate reaches zero there. The default sets the
+        number of steps from the size of the table. Either way, training can stop early.
+    validation_fraction : float, default=0.2
+        The share of rows that each member holds out, for stopping and calibration. It is capped
+        at 1,000 rows a member, or 5,000 in all if that is more.
+    n_members : int or "auto", default="auto"
+        How many networks to average. "auto" is 5, or 1 from 50,000 rows up.
+    calibrate : bool, default=True
+        Correct the levels by the held-out rows.
+    target_bounds : (low, high), optional
+        The range that y cannot leave, such as `(0, None)` for counts.
+    false_alarm_rate : float, default=0.05
+        The p-value at or below which `predict_frame` calls a row unfamiliar.
+    warm_start : bool, default=False
+        Let `fit` start from the last fit's weights, columns and scales.
+    device : str or torch.device, default="cpu"
+        Where to train. Prediction always runs on the CPU.
+    random_state : int or NumPy generator, optional
+        The seed. One seed gives one model.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    loss_curve_ : list of float
+        The mean training loss in each epoch, on the scaled target.
+    n_iter_ : int
+        The epochs run.
+    n_features_in_, feature_names_in_, format_version_
+        The columns seen in `fit`, and the version of the saved format.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (64, 64, 64),
+        *,
+        head: str = "monotone",
+        learning_rate: float = 0.03,
+        weight_decay: float = 0.0,
+        batch_size: int | str = "auto",
+        max_iter: int | None = None,
+        validation_fraction: float = 0.2,
+        n_members: int | str = "auto",
+        calibrate: bool = True,
+        target_bounds: tuple[float | None, float | None] | None = None,
+        false_alarm_rate: float = 0.05,
+        warm_start: bool = False,
+        device: Any = "cpu",
+        random_state: Any = None,
+        verbose: int = False,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.head = head
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.validation_fraction = validation_fraction
+        self.n_members = n_members
+        self.calibrate = calibrate
+        self.target_bounds = target_bounds
+        self.false_alarm_rate = false_alarm_rate
+        self.warm_start = warm_start
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _rules(self) -> dict[str, rules.Rule]:
+        return super()._rules() | {"head": rules.one_of("monotone", "level_input")}
+
+    def _code_target(self, y: np.ndarray) -> TargetCoding:
+        return TargetCoding.of(Ties.find(y))

@@ -1,0 +1,54 @@
+"""What to train and for how long, with every "auto" resolved from the size of the table."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sqr_oc._lab import L
+
+# From here on one network is as good as an ensemble, at a fraction of the cost.
+_LARGE = 50_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's parameters as plain Python values."""
+
+    head: str  # "monotone", "level_input" or "gaussian"
+    hidden_layer_sizes: tuple[int, ...]
+    n_members: int
+    dropout: float
+    learning_rate: float
+    weight_decay: float
+    batch_size: int
+    steps: int
+    verbose: bool
+
+
+def count_members(n_members: Any, n_rows: int) -> int:
+    """The size of the ensemble."""
+    return (1 if n_rows >= _LARGE else 5) if n_members == "auto" else int(n_members)
+
+
+def resolve(parameters: dict[str, Any], n_members: int, n_rows: int, share: float) -> Settings:
+    """The settings for `n_rows` training rows, which are this `share` of all rows seen so far."""
+    batch_size = parameters["batch_size"]
+    if batch_size == "auto":
+        batch_size = L.get("B", 256) if n_rows < _LARGE else 512
+    if parameters["max_iter"] is None:
+        steps = int(np.clip(L.get("epochs", 100) * n_rows / 256, L.get("lo", 300), L.get("hi", 1000)))
+    else:
+        steps = int(parameters["max_iter"]) * math.ceil(n_rows / batch_size)
+    return Settings(
+        head=parameters.get("head", "gaussian"),
+        hidden_layer_sizes=tuple(np.atleast_1d(parameters["hidden_layer_sizes"]).tolist()),
+        n_members=n_members,
+        dropout=float(parameters.get("dropout", L.get("drop", 0))),
+        learning_rate=float(parameters["learning_rate"]) * share ** L.get("plr", 0.5),
+        weight_decay=float(parameters["weight_decay"]),
+        batch_size=int(batch_size),
+        steps=steps,
+        verbose=bool(parameters["verbose"]),
+    )

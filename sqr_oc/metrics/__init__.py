@@ -1,0 +1,25 @@
+"""Scores of intervals and distributions, and scorers for model selection."""
+
+from sqr_oc.metrics._scorers import make_crps_scorer, make_interval_scorer, make_pinball_scorer
+from sqr_oc.metrics._scores import (
+    calibration_curve,
+    calibration_error,
+    coverage,
+    crps,
+    interval_score,
+    mean_width,
+    pinball_loss,
+)
+
+__all__ = [
+    "calibration_curve",
+    "calibration_error",
+    "coverage",
+    "crps",
+    "interval_score",
+    "make_crps_scorer",
+    "make_interval_scorer",
+    "make_pinball_scorer",
+    "mean_width",
+    "pinball_loss",
+]
