@@ -55,15 +55,26 @@ def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
         compute = partial(_predict_partition, model, confidence_level=confidence_level)
         return X.map_partitions(compute, meta=_COLUMNS)
 
-    if isinstance(detector := nest.core, OrthonormalCertificateDetector):
-        intervals = predict_interval(model, X, confidence_level)
-        median = predict_distribution(detector.featurizer_, nest.prepare(X)).median()
-        quantiles, familiar = np.c_[median, intervals], nest.call("predict", X) == 1
-        p_values = nest.call("p_values", X)
-    else:
-        quantiles, p_values = nest.distribution(X).ppf([0.5, *levels]), nest.call("p_values", X)
-        familiar = p_values > innermost(model).core.false_alarm_rate
+    quantiles = regressor_distribution(model, X).ppf([0.5, *levels])
+    p_values, familiar = familiarity(model, X)
+    if isinstance(nest.core, OrthonormalCertificateDetector):
+        quantiles[~familiar, 1:] = -np.inf, np.inf
     return _frame_like(X, dict(zip(_COLUMNS, (*quantiles.T, p_values, familiar), strict=True)))
+
+
+def regressor_distribution(model: Any, X: Any) -> PredictiveDistribution:
+    """`predict_distribution`, which also looks inside a detector on a regressor."""
+    nest = Nest.open(model)
+    if isinstance(nest.core, OrthonormalCertificateDetector) and hasattr(nest.core, "predict_interval"):
+        return predict_distribution(nest.core.featurizer_, nest.prepare(X))
+    return nest.distribution(X)
+
+
+def familiarity(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's p-value, and whether that is above the model's false alarm rate."""
+    nest = innermost(model)
+    p_values = nest.call("p_values", X)
+    return p_values, p_values > nest.core.false_alarm_rate
 
 
 def _predict_partition(model: Any, X: Any, confidence_level: float) -> Any:

@@ -14,7 +14,7 @@ def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     ordered = np.sort(values)
     middle = ordered[len(ordered) // 2]
-    for trim in (max(len(ordered) // 100, len(ordered) >= 10), 0):
+    for trim in (max(len(ordered) // 100, int(len(ordered) >= 10)), 0):
         low, high = ordered[trim], ordered[-1 - trim]
         if high - low > 1e-15 * abs(middle):
             unit = (np.clip(ordered, low, high) - middle) / (high - low)

@@ -1,0 +1,12 @@
+"""Pictures of intervals, calibration and certificates. They need the `plot` extra.
+
+Each class follows scikit-learn's displays: `from_estimator` computes and draws, and `plot` draws
+again on any axes. Both return the display, whose `ax_` and `figure_` hold the picture.
+"""
+
+from sqr_oc.plots._calibration import CalibrationDisplay
+from sqr_oc.plots._certificates import CertificateDisplay
+from sqr_oc.plots._coverage import CoverageDisplay
+from sqr_oc.plots._intervals import IntervalDisplay
+
+__all__ = ["CalibrationDisplay", "CertificateDisplay", "CoverageDisplay", "IntervalDisplay"]

@@ -1,0 +1,46 @@
+"""The calibration curve of a predictive distribution."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import binom
+
+from sqr_oc._unwrap import regressor_distribution
+from sqr_oc.metrics import calibration_curve
+from sqr_oc.plots._display import MODEL, Display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(eq=False)
+class CalibrationDisplay(Display):
+    """The share of y under each predicted quantile, against the level of that quantile."""
+
+    levels: np.ndarray
+    observed: np.ndarray
+    n_rows: int
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        quantiles: ArrayLike | None = None,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw for held-out rows. The band is where chance alone puts 95% of points."""
+        distribution = regressor_distribution(estimator, X)
+        return cls(*calibration_curve(y, distribution, quantiles), len(distribution)).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        grid = np.linspace(0, 1, 101)
+        low, high = np.divide(binom.interval(0.95, self.n_rows, grid), self.n_rows)
+        ax.fill_between(grid, low, high, color="0.88", lw=0, label="within chance")
+        ax.plot([0, 1], [0, 1], color="0.5", linestyle=":")
+        ax.plot(self.levels, self.observed, "o-", color=MODEL, markersize=4, label="model")
+        ax.set(xlabel="level", ylabel="share of y under the quantile", xlim=(0, 1), ylim=(0, 1))
