@@ -2,10 +2,12 @@
 
 import gzip
 import math
+import zlib
 from pathlib import Path
 
 import numpy as np
 from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
@@ -15,11 +17,11 @@ def _idx(path: Path) -> np.ndarray:
     zipped = path.with_name(path.name + ".gz")
     data = path.read_bytes() if path.exists() else gzip.decompress(zipped.read_bytes())
     if data[:3] != b"\0\0\x08":
-        raise ValueError(f"{path} is not an IDX file of bytes. Download it again.")
+        raise ValueError(f"{path} is not an IDX file of bytes")
     shape = np.frombuffer(data, ">u4", count=data[3], offset=4).tolist()
     values = np.frombuffer(data, np.uint8, offset=4 + 4 * len(shape))
     if len(values) != math.prod(shape):
-        raise ValueError(f"{path} is cut short for its shape {shape}. Download it again.")
+        raise ValueError(f"{path} is cut short for its shape {shape}")
     return values.reshape(shape).copy()
 
 
@@ -49,5 +51,13 @@ READERS = {"mnist": _mnist, "fashion": _mnist, "cifar10": _cifar10, "svhn": _svh
 
 def load(name: str, data_dir: Path, part: str) -> Labelled:
     """The images and labels of the "train" or "test" part, from the folder `data_dir / name`."""
-    images, labels = READERS[name](data_dir / name, part)
+    folder = data_dir / name
+    try:
+        images, labels = READERS[name](folder, part)
+        if len(images) != len(labels) or labels.max() > 9:
+            raise ValueError("the labels do not match the images")
+    except FileNotFoundError:
+        raise
+    except (EOFError, IndexError, KeyError, MatReadError, OSError, ValueError, zlib.error) as error:
+        raise ValueError(f"{folder} is damaged: {error}. Download it again.") from error
     return np.ascontiguousarray(images), labels.astype(np.int64)

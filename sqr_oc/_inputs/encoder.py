@@ -6,13 +6,11 @@ import numpy as np
 
 from sqr_oc._inputs.chunks import sample_rows
 from sqr_oc._lab import L
-from sqr_oc._inputs.scaling import soften
 from sqr_oc._inputs.standardiser import Standardiser
 from sqr_oc._inputs.table import Schema
 
 _MAX_BINS = 8
 _MAX_RAMPS = 192
-_MAX_CONTRAST_COLUMNS = 256
 _FOLDS = 5
 _PRIOR_ROWS = 3.0
 
@@ -30,7 +28,6 @@ class Encoder:
     ramp_inputs: np.ndarray
     ramp_gain: np.ndarray
     ramp_shift: np.ndarray
-    contrasts: np.ndarray
     tallies: dict[int, np.ndarray]  # column: each category's sum of targets, and of weights
 
     @classmethod
@@ -39,7 +36,7 @@ class Encoder:
         standardiser = Standardiser.fit(cells, schema, rng)
         z = standardiser.transform(cells[sample_rows(len(cells), 4000, rng)])
         graded = [j for j in range(len(standardiser.numeric)) if len(np.unique(z[:, j])) > 2]
-        n_bins = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))
+        n_bins = min(L.get("bins", _MAX_BINS), L.get("ramps", _MAX_RAMPS) // max(len(graded), 1))
         ramps = []
         for j in graded if n_bins > 1 else []:
             edges = np.quantile(z[:, j], np.linspace(0, 1, n_bins + 1), method="inverted_cdf")
@@ -52,14 +49,13 @@ class Encoder:
             for j, categories in schema.categories.items()
             if len(categories) > np.count_nonzero(standardiser.indicator_columns == j)
         }
-        return cls(standardiser, inputs.astype(int), gain, shift, _contrasts(z[:, : len(standardiser.numeric)]), tallies)
+        return cls(standardiser, inputs.astype(int), gain, shift, tallies)
 
     @property
     def owners(self) -> np.ndarray:
-        """The input column behind each feature. Each contrast counts as a further column."""
+        """The input column behind each feature."""
         owners = self.standardiser.owners
-        extra = len(self.standardiser.has_gaps) + np.arange(len(self.contrasts))
-        return np.r_[owners, owners[self.ramp_inputs], list(self.tallies), extra].astype(int)
+        return np.r_[owners, owners[self.ramp_inputs], list(self.tallies)].astype(int)
 
     def tallied(
         self, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray, *, add: bool
@@ -88,7 +84,7 @@ class Encoder:
         z = self.standardiser.transform(cells).T
         first, last = len(z), len(z) + len(self.ramp_inputs)
         # With one feature a row, every step below runs over contiguous memory.
-        features: np.ndarray = np.empty((last + len(self.tallies) + len(self.contrasts), len(cells)), dtype)
+        features: np.ndarray = np.empty((last + len(self.tallies), len(cells)), dtype)
         features[:first] = z
         ramps = features[first:last]
         np.take(features[:first], self.ramp_inputs, axis=0, out=ramps, mode="clip")
@@ -99,22 +95,7 @@ class Encoder:
             features[last + i] = (
                 _shrunk_mean(tally[:, _slots(cells[:, j])]) if means is None else means[:, i]
             )
-        if len(self.contrasts):
-            contrasts = self.contrasts[:, :-1] @ z[: self.contrasts.shape[1] - 1] + self.contrasts[:, -1:]
-            features[-len(contrasts) :] = soften(contrasts)
         return features.T
-
-
-def _contrasts(z: np.ndarray) -> np.ndarray:
-    """Rows (weights, bias) that standardise the combinations of columns that barely vary."""
-    n_rows, n_columns = z.shape
-    if not 2 <= n_columns <= _MAX_CONTRAST_COLUMNS or not L.get("con", 0.05):
-        return np.empty((0, n_columns + 1))
-    variances, vectors = np.linalg.eigh(np.cov(z.T))
-    narrow = np.flatnonzero((variances < L.get("con", 0.05)) & (variances > L.get("floor", 1e-7)))
-    narrow = narrow[::-1][: min(L.get("ncon", 16), n_rows // 10)] if n_rows > L.get("nd", 1.2) * n_columns else narrow[:0]
-    weights = vectors[:, narrow].T / np.sqrt(variances[narrow, None])
-    return np.c_[weights, -weights @ z.mean(axis=0)]
 
 
 def _slots(codes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,58 @@
+import gzip
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from benchmarks.common import images
+
+PIXELS = np.random.default_rng(0).integers(256, size=(10, 3, 32, 32), dtype=np.uint8)
+LABELS = np.arange(10, dtype=np.uint8)
+
+
+def idx(values):
+    return bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
+
+
+def write(name, folder):
+    """Ten images for each part, in the publisher's format."""
+    folder.mkdir()
+    if name == "cifar10":
+        records = np.c_[LABELS, PIXELS.reshape(10, -1)]
+        records.tofile(folder / "test_batch.bin")
+        for i, part in enumerate(np.split(records, 5), start=1):
+            part.tofile(folder / f"data_batch_{i}.bin")
+    elif name == "svhn":
+        for part in ["train", "test"]:
+            content = {"X": PIXELS.transpose(2, 3, 1, 0), "y": np.where(LABELS, LABELS, 10)[:, None]}
+            savemat(folder / f"{part}_32x32.mat", content)
+    else:
+        for stem in ["train", "t10k"]:
+            (folder / f"{stem}-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(PIXELS[:, 0])))
+            (folder / f"{stem}-labels-idx1-ubyte").write_bytes(idx(LABELS))
+
+
+@pytest.mark.parametrize("name", images.READERS)
+@pytest.mark.parametrize("part", ["train", "test"])
+def test_standard_files_are_read(name, part, tmp_path):
+    write(name, tmp_path / name)
+    pixels, labels = images.load(name, tmp_path, part)
+    np.testing.assert_array_equal(pixels, PIXELS if name in ("cifar10", "svhn") else PIXELS[:, :1])
+    np.testing.assert_array_equal(labels, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("mnist", "t10k-labels-idx1-ubyte"),
+        ("mnist", "t10k-images-idx3-ubyte.gz"),
+        ("cifar10", "test_batch.bin"),
+        ("svhn", "test_32x32.mat"),
+    ],
+)
+def test_a_cut_file_is_refused(name, file, tmp_path):
+    write(name, tmp_path / name)
+    path = tmp_path / name / file
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(ValueError, match="Download it again"):
+        images.load(name, tmp_path, "test")
