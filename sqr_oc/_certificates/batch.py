@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sqr_oc._inputs.standardiser import Standardiser
+
 
 class Batch(NamedTuple):
     """Each field has one entry a row."""
@@ -12,20 +14,24 @@ class Batch(NamedTuple):
     features: np.ndarray
     keys: np.ndarray  # a hash of the row as it was given
     novelty: np.ndarray  # how many of its cells are of a kind that training never showed
+    remoteness: np.ndarray  # a part of its score that owes nothing to the certificates
     labels: np.ndarray
 
     @classmethod
     def of(
-        cls, features: np.ndarray, source: np.ndarray, novelty: np.ndarray | None = None
+        cls, features: np.ndarray, source: np.ndarray, standardiser: Standardiser | None = None
     ) -> "Batch":
-        """A batch of one class, keyed by the rows of `source`."""
+        """A batch of one class, keyed by the rows of `source`: cells, if there is a standardiser."""
         if not np.isfinite(features).all():
             raise ValueError(
                 "The features to certify contain NaN or inf. Fill the gaps first, or use "
                 "featurizer='auto', which takes tables with gaps."
             )
         zeros = np.zeros(len(features), int)
-        return cls(features, _hash_rows(source), zeros if novelty is None else novelty, zeros)
+        if standardiser is None:
+            return cls(features, _hash_rows(source), zeros, zeros, zeros)
+        novelty, remoteness = standardiser.novelty(source), standardiser.remoteness(source)
+        return cls(features, _hash_rows(source), novelty, remoteness, zeros)
 
     @classmethod
     def join(cls, batches: Iterable["Batch"]) -> "Batch":

@@ -44,7 +44,7 @@ class Certifier:
                 seen = _among(batch.keys, self.seen_once[label])
                 scores[seen] = leave_out(scores[seen], self.moments[label].count)
             by_class.append(scores)
-        return np.min(by_class, axis=0) + self.surcharge * batch.novelty
+        return np.min(by_class, axis=0) + batch.remoteness + self.surcharge * batch.novelty
 
 
 def fit_closed_form(
@@ -120,6 +120,7 @@ def fit_by_gradient(
 
 def _with_novelty(scores: np.ndarray, batch: Batch) -> tuple[np.ndarray, float]:
     """A novel cell puts a row above every row without one, and flags it however few those are."""
+    scores = scores + batch.remoteness
     surcharge = max(float(scores.max()), 1e-12) * max(2, 200 / len(scores))
     return scores + surcharge * batch.novelty, surcharge
 

@@ -48,7 +48,7 @@ class HingeFeaturizer(Featurizer):
     def batches(self, table: np.ndarray) -> Iterator[Batch]:
         for rows in row_batches(len(table)):
             cells = table[rows]
-            yield Batch.of(self.hinges.transform(cells), cells, self.hinges.standardiser.novelty(cells))
+            yield Batch.of(self.hinges.transform(cells), cells, self.hinges.standardiser)
 
     def training_batches(self, table: np.ndarray, index: np.ndarray | None = None) -> Iterator[Batch]:
         index = np.arange(len(table)) if index is None else index

@@ -12,7 +12,7 @@ from sqr_oc._inference.layers import Dense, softplus
 from sqr_oc._lab import L
 from sqr_oc.exceptions import CollapsedCertificatesWarning
 
-_RIDGE = 1e-4
+_RIDGE = 1e-5
 
 
 @dataclass

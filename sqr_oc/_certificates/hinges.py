@@ -9,6 +9,8 @@ from sqr_oc._inputs.standardiser import Standardiser
 from sqr_oc._lab import L
 
 _MAX_HINGES = 512
+# Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
+_COLUMNS_A_PLANE = (1, 1, 2, 4)
 
 
 @dataclass
@@ -29,11 +31,10 @@ class Hinges:
     ) -> "Hinges":
         """Draw the planes."""
         z = standardiser.transform(cells[sample_rows(len(cells), _MAX_HINGES, rng)])
-        n_hinges = min(L.get("hinges", _MAX_HINGES), max(32, L.get("per_row", 2) * len(cells), 2 * z.shape[1]))
+        n_hinges = min(_MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
         directions = rng.standard_normal((z.shape[1], n_hinges))
-        if L.get("sparse"):
-            k = rng.choice(L["sparse"], n_hinges)
-            directions *= rng.random(directions.shape).argsort(0).argsort(0) < k
+        ranks = rng.random(directions.shape).argsort(axis=0)
+        directions *= ranks < rng.choice([*_COLUMNS_A_PLANE, z.shape[1]], n_hinges)
         directions /= np.linalg.norm(directions, axis=0)
         anchors = z[np.arange(n_hinges) % len(z)]
         return cls(standardiser, directions, -np.einsum("hd,dh->h", anchors, directions))
@@ -42,5 +43,5 @@ class Hinges:
         """The features of these rows."""
         z = self.standardiser.transform(cells)
         planes = z @ self.directions + self.offsets
-        # A very wide table enters through its projections, which bounds the cost.
+        # A very wide table enters through its projections alone, which bounds the cost.
         return np.hstack([z if z.shape[1] <= _MAX_HINGES else planes, np.maximum(planes, 0)])

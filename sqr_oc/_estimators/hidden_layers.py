@@ -40,4 +40,5 @@ class HiddenLayers(Featurizer):
             members = max(1, _WIDTH // max(1, sum(layer.shape[2] for layer in layers)))
             parts = [part for layer in layers for part in layer[:members]]
             features = np.hstack([standardiser.transform(cells[rows]), *parts])
-            yield Batch.of(features, cells[rows], standardiser.novelty(cells[rows]) + extra[rows])
+            batch = Batch.of(features, cells[rows], standardiser)
+            yield batch._replace(novelty=batch.novelty + extra[rows])

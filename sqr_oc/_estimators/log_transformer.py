@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from sqr_oc._estimators.base import Estimator, all_or_nothing
 from sqr_oc._inputs.parameters import Rule
-from sqr_oc._inputs.vectors import read_levels
+from sqr_oc._inputs.vectors import finite_numbers, read_levels
 from sqr_oc.distributions._maps import exp_or_warn
 
 
@@ -84,8 +84,9 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
         return {"offset": Rule(lambda v: isinstance(v, Real) and np.isfinite(float(v)), "a number")}
 
     def _logs(self, X: Any, reset: bool) -> np.ndarray:
-        y = check_array(X, ensure_2d=False, dtype=float, input_name="y")
+        y = check_array(X, ensure_2d=False, dtype=float, ensure_all_finite=False)
         validate_data(self, y[:, None] if y.ndim == 1 else X, reset=reset, skip_check_array=True)
+        finite_numbers(y, "y")
         shifted = y + self._offset
         if shifted.min() <= 0:
             raise ValueError(

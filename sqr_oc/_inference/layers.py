@@ -23,10 +23,6 @@ class Dense:
 
 def activate(x: np.ndarray) -> np.ndarray:
     """Hard swish, in place. It is nearly as smooth as SiLU and needs no exponential."""
-    if L.get("act") == "silu":
-        return x / (1 + np.exp(-x))
-    if L.get("act") == "relu":
-        return np.maximum(x, 0)
     gate = x * (1 / 6)
     gate += 0.5
     x *= gate.clip(0, 1, out=gate)

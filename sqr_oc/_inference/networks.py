@@ -53,10 +53,7 @@ class MonotoneNetwork(Network):
 
     def member_values(self, features: np.ndarray) -> np.ndarray:
         raw = self.head[0](self.hidden(features)[-1])
-        import torch
-        from sqr_oc.nn._heads import MonotoneQuantileHead as H
-        sm = H._smoothing(None, torch.zeros(raw.shape[-1])).numpy()
-        rises = (softplus(raw @ sm) + MIN_SLOPE) * (self.knots[1] - self.knots[0])
+        rises = (softplus(raw[..., 1:]) + MIN_SLOPE) * (self.knots[1] - self.knots[0])
         values = np.zeros(raw.shape)
         np.cumsum(rises, axis=2, out=values[..., 1:])
         values += raw[..., :1] - values[..., len(self.knots) // 2, None]

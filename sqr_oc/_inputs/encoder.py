@@ -11,6 +11,8 @@ from sqr_oc._inputs.table import Schema
 
 _MAX_BINS = 8
 _MAX_RAMPS = 192
+# Below 1, so that a straight line is learned before the wiggles around it.
+_RAMP_HEIGHT = 0.4
 _FOLDS = 5
 _PRIOR_ROWS = 3.0
 
@@ -19,7 +21,7 @@ _PRIOR_ROWS = 3.0
 class Encoder:
     """Adds to the standard scores a ramp for each quantile bin of each numeric column.
 
-    A ramp rises from -1 to 1 across its bin (Gorishniy et al., 2022), which lets a small
+    A ramp rises across its bin and is flat outside (Gorishniy et al., 2022), which lets a small
     network follow steps and kinks. A column with more categories than indicators also gets the
     mean target of its category.
     """
@@ -36,7 +38,7 @@ class Encoder:
         standardiser = Standardiser.fit(cells, schema, rng)
         z = standardiser.transform(cells[sample_rows(len(cells), 4000, rng)])
         graded = [j for j in range(len(standardiser.numeric)) if len(np.unique(z[:, j])) > 2]
-        n_bins = min(L.get("bins", _MAX_BINS), L.get("ramps", _MAX_RAMPS) // max(len(graded), 1))
+        n_bins = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))
         ramps = []
         for j in graded if n_bins > 1 else []:
             edges = np.quantile(z[:, j], np.linspace(0, 1, n_bins + 1), method="inverted_cdf")
@@ -49,13 +51,14 @@ class Encoder:
             for j, categories in schema.categories.items()
             if len(categories) > np.count_nonzero(standardiser.indicator_columns == j)
         }
-        return cls(standardiser, inputs.astype(int), gain, shift, tallies)
+        return cls(standardiser, inputs.astype(int), _RAMP_HEIGHT * gain, _RAMP_HEIGHT * shift, tallies)
 
     @property
-    def owners(self) -> np.ndarray:
-        """The input column behind each feature."""
+    def groups(self) -> np.ndarray:
+        """The gate of each feature. A column has one, and a second for its ramps."""
         owners = self.standardiser.owners
-        return np.r_[owners, owners[self.ramp_inputs], list(self.tallies)].astype(int)
+        ramps = owners[self.ramp_inputs] + len(self.standardiser.has_gaps)
+        return np.r_[owners, ramps, list(self.tallies)].astype(int)
 
     def tallied(
         self, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray, *, add: bool
@@ -90,7 +93,7 @@ class Encoder:
         np.take(features[:first], self.ramp_inputs, axis=0, out=ramps, mode="clip")
         ramps *= self.ramp_gain.astype(dtype)[:, None]
         ramps += self.ramp_shift.astype(dtype)[:, None]
-        ramps.clip(-1, 1, out=ramps)
+        ramps.clip(-_RAMP_HEIGHT, _RAMP_HEIGHT, out=ramps)
         for i, (j, tally) in enumerate(self.tallies.items()):
             features[last + i] = (
                 _shrunk_mean(tally[:, _slots(cells[:, j])]) if means is None else means[:, i]

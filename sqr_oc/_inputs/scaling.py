@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_LINEAR_REACH = 4.0
+LINEAR_REACH = 4.0
 
 
 def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
@@ -22,13 +22,21 @@ def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     return float(middle), 0.0
 
 
+def fenced(values: np.ndarray) -> np.ndarray:
+    """Values held within three spans of the middle 90%, for when over 1% of them are wild."""
+    if len(values) == 0:
+        return values
+    low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+    return values.clip(low - 3 * (high - low), high + 3 * (high - low)) if high > low else values
+
+
 def soften(z: np.ndarray) -> np.ndarray:
     """Let standard scores grow only logarithmically beyond 4, in place.
 
     A wild cell then cannot swamp training, yet further is still further to the certificates.
     """
-    far = np.abs(z) > _LINEAR_REACH
+    far = np.abs(z) > LINEAR_REACH
     if far.any():
-        excess = np.minimum(np.abs(z[far]), 1e300) - _LINEAR_REACH
-        z[far] = np.copysign(_LINEAR_REACH + np.log1p(excess), z[far])
+        excess = np.minimum(np.abs(z[far]), 1e300) - LINEAR_REACH
+        z[far] = np.copysign(LINEAR_REACH + np.log1p(excess), z[far])
     return z

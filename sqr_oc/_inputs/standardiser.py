@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqr_oc._inputs.chunks import chunks, sample_rows
-from sqr_oc._inputs.scaling import centre_and_scale, soften
+from sqr_oc._inputs.scaling import LINEAR_REACH, centre_and_scale, fenced, soften
 from sqr_oc._inputs.table import Schema
 
 _SAMPLE = 20_000
@@ -44,7 +44,7 @@ class Standardiser:
         for j in numeric:
             # The extremes keep a column that varies outside the sample from looking constant.
             values = np.r_[sample[:, j], [low[j], high[j]] if n_rows > len(sample) else []]
-            centre[j], scale[j] = centre_and_scale(values[~np.isnan(values)])
+            centre[j], scale[j] = centre_and_scale(fenced(values[~np.isnan(values)]))
 
         indicators, closed = [], []
         for j, categories in schema.categories.items():
@@ -72,14 +72,18 @@ class Standardiser:
 
     def transform(self, cells: np.ndarray) -> np.ndarray:
         """Standard scores and indicators, in float64. A gap scores 0, as does a constant column."""
-        with np.errstate(over="ignore"):
-            z = (cells[:, self.numeric] - self.centre) / np.where(self.scale, self.scale, np.inf)
-        z[np.isnan(z)] = 0
-        soften(z)
+        z = soften(self._scores(cells))
         if len(self.numeric) == cells.shape[1] and not self.has_gaps.any():
             return z
         gaps = np.isnan(cells[:, self.has_gaps])
         return np.hstack([z, gaps, cells[:, self.indicator_columns] == self.indicator_codes])
+
+    def remoteness(self, cells: np.ndarray) -> np.ndarray:
+        """Each row's squared distance beyond the scores that `transform` leaves as they are.
+
+        Wild cells in the training rows can mask one another, but they cannot mask this.
+        """
+        return np.square((np.abs(self._scores(cells)) - LINEAR_REACH).clip(0, 1e100)).sum(axis=1)
 
     def novelty(self, cells: np.ndarray) -> np.ndarray:
         """Count each row's new categories, new gaps and changes in a constant column."""
@@ -101,3 +105,9 @@ class Standardiser:
             codes = np.nan_to_num(cells[:, j], nan=-1).astype(int) + 1
             count += (np.bincount(codes)[codes] == 1) & (codes > 0)
         return count
+
+    def _scores(self, cells: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            z = (cells[:, self.numeric] - self.centre) / np.where(self.scale, self.scale, np.inf)
+        z[np.isnan(z)] = 0
+        return z

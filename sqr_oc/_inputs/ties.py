@@ -52,6 +52,6 @@ class Ties:
             beside = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
             beside[[0, -1]] = 0
             tied = (counts >= max(5, _SPIKE_SHARE * len(y))) & (counts >= 3 * beside)
-        widths = shares[tied] * L.get("spike", 1.0)
+        widths = shares[tied]
         high = z[tied] + np.cumsum(widths) - widths[z[tied] < 0].sum()
         return cls(values[tied], high - widths, high, centre, scale, bool(tied[0]), bool(tied[-1]))

@@ -54,7 +54,7 @@ class Feed:
 
     @cached_property
     def _features(self) -> Tensor | None:
-        width = len(self.rows.encoder.owners)
+        width = len(self.rows.encoder.groups)
         if len(self.rows) * width > _CACHED_NUMBERS:
             return None
         features = by_chunks(lambda rows: self.rows.features(rows, np.float32), len(self.rows), width)

@@ -31,7 +31,7 @@ def fit_network(
     with isolated(device):
         generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
         kind = GaussianEnsemble if settings.head == "gaussian" else QuantileEnsemble
-        model = kind(rows.encoder.owners, settings, generator)
+        model = kind(rows.encoder.groups, settings, generator)
         if start is not None:
             model.resume(start)
         feed = Feed(rows, device, rng)
@@ -42,5 +42,4 @@ def fit_network(
             validation = Feed(given, device, rng).batch(index)
         batches = feed.training_batches(held_out, settings.batch_size)
         history = loop.run(model, batches, validation, settings, resumed=start is not None)
-        network = model.export()
-        return network, history
+        return model.export(), history

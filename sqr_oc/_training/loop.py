@@ -14,7 +14,7 @@ from sqr_oc._training.models import Ensemble
 from sqr_oc._training.optimiser import Optimiser
 from sqr_oc.exceptions import DivergenceError
 
-_AVERAGING = 0.9
+_AVERAGING = 0.98
 _PATIENCE = 5
 
 
@@ -40,20 +40,20 @@ def run(
     average, best = weights.clone(), weights.clone()
     history, best_loss, waited = History(), math.inf, 0
     start_loss = None if validation is None else _evaluate(model, validation)
-    if resumed and start_loss is not None and L.get("keep0", 1):
+    if resumed and start_loss is not None:
         history.validation.append(best_loss := start_loss)
 
     with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
-        while history.steps < settings.steps and waited < L.get("patience", _PATIENCE):
+        while history.steps < settings.steps and waited < _PATIENCE:
             # Noisy tables peak early, so the checks start close together.
             stop = min(settings.steps, history.steps + max(10, min(history.steps // 5, settings.steps // 20)))
             losses = []
             for step in range(history.steps, stop):
                 features, targets, row_weights = next(batches)
                 loss = (model.loss(features, targets) * row_weights).mean()
-                rate = settings.learning_rate * (1 - step / settings.steps) * min(1, (step + 1) / L.get("warm", 1))
+                rate = settings.learning_rate * (1 - step / settings.steps)
                 optimiser.step(loss, rate)
-                average.lerp_(weights, max(1 - L.get("ema", _AVERAGING), 1 / (1 + step / 4)))
+                average.lerp_(weights, max(1 - _AVERAGING, 1 / (1 + step / 4)))
                 losses.append(loss.detach() / row_weights.mean().clamp(min=1e-9))
             history.training += torch.stack(losses).tolist()
             if not (math.isfinite(history.training[-1]) and weights.isfinite().all()):

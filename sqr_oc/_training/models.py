@@ -21,12 +21,12 @@ _OUTLIER = 6.0
 
 
 class Ensemble(nn.Module, ABC):
-    """Independent members, batched. Each learns a gate on every input column."""
+    """Independent members, batched. Each learns a gate on each group of features."""
 
     head: nn.Module
 
     def __init__(
-        self, owners: np.ndarray, sizes: tuple[int, ...], settings: Settings, rng: torch.Generator
+        self, groups: np.ndarray, sizes: tuple[int, ...], settings: Settings, rng: torch.Generator
     ) -> None:
         super().__init__()
         self.rng, self.dropout, self.n_members = rng, settings.dropout, settings.n_members
@@ -36,12 +36,12 @@ class Ensemble(nn.Module, ABC):
             "device": rng.device,
             "dtype": torch.float32,
         }
-        widths = (len(owners), *sizes)
+        widths = (len(groups), *sizes)
         self.width = widths[-1]
-        self.trunk = [Linear(a, b, gain=L.get("gain", 1.0), **self.factory) for a, b in pairwise(widths)]
+        self.trunk = [Linear(a, b, gain=2.0, **self.factory) for a, b in pairwise(widths)]
         self.n_dropouts = max(1, len(sizes) - 1) if self.dropout else 0
-        self.owners = torch.tensor(owners, device=rng.device)
-        shape = (settings.n_members, int(owners.max()) + 1, 1)
+        self.groups = torch.tensor(groups, device=rng.device)
+        shape = (settings.n_members, int(groups.max()) + 1, 1)
         self.log_gate = nn.Parameter(torch.zeros(shape, device=rng.device, dtype=torch.float32))
 
     @abstractmethod
@@ -54,13 +54,8 @@ class Ensemble(nn.Module, ABC):
 
     def hidden(self, x: Tensor) -> Tensor:
         """The last trunk layer's output."""
-        act = {"silu": F.silu, "relu": F.relu}.get(L.get("act"), F.hardswish)
-        if self.training and L.get("noise"):
-            x = x + L["noise"] * torch.randn(x.shape, generator=self.rng)
-        if self.training and L.get("indrop"):
-            x = x * (torch.rand(len(x), self.log_gate.shape[1], generator=self.rng) > L["indrop"])[:, self.owners]
         for i, layer in enumerate(self.trunk):
-            x = act(layer(x, None if i else self._gate()))
+            x = F.hardswish(layer(x, None if i else self._gate()))
             if self.training and i < self.n_dropouts:
                 x = x * self._mask(x.shape[1:])
         return x
@@ -68,9 +63,9 @@ class Ensemble(nn.Module, ABC):
     def parameter_groups(self) -> tuple[list[nn.Parameter], list[tuple[nn.Parameter, float]]]:
         """The matrices for Muon, and the rest with their shares of the learning rate."""
         rest = [*(layer.bias for layer in self.trunk), *self.head.parameters()]
-        others = [(parameter, L.get("adam", 1 / 3)) for parameter in rest]
+        others = [(parameter, 1 / 3) for parameter in rest]
         if self.trunk:
-            others.append((self.log_gate, L.get("gate", 2.0)))
+            others.append((self.log_gate, 2.0))
         return [layer.weight for layer in self.trunk], others
 
     def resume(self, network: networks.Network) -> None:
@@ -84,9 +79,7 @@ class Ensemble(nn.Module, ABC):
                 self.trunk[0].weight /= self._gate()
 
     def _gate(self) -> Tensor:
-        if L.get("lingate"):
-            return (1 + self.log_gate).index_select(1, self.owners)
-        return (2 * self.log_gate.clamp(-20, 20).sigmoid() if L.get("sig") else self.log_gate.clamp(-20, 20).exp()).index_select(1, self.owners)
+        return self.log_gate.clamp(-20, 20).exp().index_select(1, self.groups)
 
     def _mask(self, shape: tuple[int, ...]) -> Tensor:
         draws = torch.empty(shape, device=self.rng.device, dtype=torch.float32)
@@ -105,14 +98,14 @@ class Ensemble(nn.Module, ABC):
 class QuantileEnsemble(Ensemble):
     """A trunk and a quantile head, under the simultaneous quantile loss."""
 
-    def __init__(self, owners: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+    def __init__(self, groups: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
         sizes = settings.hidden_layer_sizes
         if settings.head == "level_input":
-            super().__init__(owners, sizes[:-1], settings, rng)
+            super().__init__(groups, sizes[:-1], settings, rng)
             self.head = LevelInputHead(self.width, sizes[-1], **self.factory)
         else:
-            super().__init__(owners, sizes, settings, rng)
-            self.head = MonotoneQuantileHead(self.width, L.get("knots", 13), **self.factory)
+            super().__init__(groups, sizes, settings, rng)
+            self.head = MonotoneQuantileHead(self.width, **self.factory)
         self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
         self.fixed_levels = torch.linspace(1 / 32, 31 / 32, 16, dtype=torch.float32, device=rng.device)
 
@@ -125,15 +118,15 @@ class QuantileEnsemble(Ensemble):
 
     def export(self) -> networks.Network:
         if isinstance(self.head, MonotoneQuantileHead):
-            return networks.MonotoneNetwork(*self._arrays(), np.linspace(-3, 3, L.get("knots", 13)))
+            return networks.MonotoneNetwork(*self._arrays(), _array(self.head.knots))
         return networks.LevelInputNetwork(*self._arrays(), np.linspace(-3, 3, 25))
 
 
 class GaussianEnsemble(Ensemble):
     """A trunk that predicts a mean and a log variance, under the Gaussian likelihood."""
 
-    def __init__(self, owners: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
-        super().__init__(owners, settings.hidden_layer_sizes, settings, rng)
+    def __init__(self, groups: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        super().__init__(groups, settings.hidden_layer_sizes, settings, rng)
         self.head = Linear(self.width, 2, gain=0.1, **self.factory)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ def orthogonalise(matrices: Tensor, steps: int = 4) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(L.get("ns", steps)):
+    for _ in range(steps):
         gram = torch.bmm(x, x.mT)
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.mT if tall else x
@@ -60,7 +60,7 @@ class Optimiser:
         self.weights[: self._n_muon].mul_(max(0.0, 1 - rate * self._decay))
         for block, shape in self._blocks:
             ahead = gradient[block].lerp(self._momentum[block], _MOMENTUM).view(-1, *shape)
-            scale = max(1, shape[1] / shape[0]) ** 0.5 * (L.get("first", 1) if block.start == 0 else 1)
+            scale = max(1, shape[1] / shape[0]) ** 0.5
             self.weights[block].view(-1, *shape).sub_(orthogonalise(ahead), alpha=rate * scale)
 
         rest = slice(self._n_muon, None)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sqr_oc._lab import L
 
+_SMALL = 2000
 # From here on one network is as good as an ensemble, at a fraction of the cost.
 _LARGE = 50_000
 
@@ -36,17 +37,18 @@ def resolve(parameters: dict[str, Any], n_members: int, n_rows: int, share: floa
     """The settings for `n_rows` training rows, which are this `share` of all rows seen so far."""
     batch_size = parameters["batch_size"]
     if batch_size == "auto":
-        batch_size = L.get("B", 256) if n_rows < _LARGE else 512
+        batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
     if parameters["max_iter"] is None:
-        steps = int(np.clip(L.get("epochs", 100) * n_rows / 256, L.get("lo", 300), L.get("hi", 1000)))
+        steps = min(400 + n_rows // 10, 1000) + n_rows // 1000
     else:
         steps = int(parameters["max_iter"]) * math.ceil(n_rows / batch_size)
     return Settings(
         head=parameters.get("head", "gaussian"),
         hidden_layer_sizes=tuple(np.atleast_1d(parameters["hidden_layer_sizes"]).tolist()),
         n_members=n_members,
-        dropout=float(parameters.get("dropout", L.get("drop", 0))),
-        learning_rate=float(parameters["learning_rate"]) * share ** L.get("plr", 0.5),
+        dropout=float(parameters.get("dropout", 0)),
+        # A late piece of the data must not overwrite what the earlier ones taught.
+        learning_rate=float(parameters["learning_rate"]) * math.sqrt(share),
         weight_decay=float(parameters["weight_decay"]),
         batch_size=int(batch_size),
         steps=steps,

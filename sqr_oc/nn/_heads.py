@@ -29,6 +29,7 @@ class MonotoneQuantileHead(nn.Module):
     """
 
     knots: Tensor
+    _start: Tensor
     _low: Tensor
     _high: Tensor
 
@@ -50,35 +51,21 @@ class MonotoneQuantileHead(nn.Module):
         )
         knots = torch.linspace(-_REACH, _REACH, n_knots, device=device, dtype=dtype)
         self.register_buffer("knots", knots)
-        low, high = knots[:-1].clone(), knots[1:].clone()
+        # A piece starts at its end nearer the median, and runs between `low` and `high` from there.
+        start = torch.cat([knots[1 : n_knots // 2 + 1], knots[n_knots // 2 : -1]])
+        low, high = knots[:-1] - start, knots[1:] - start
         low[0], high[-1] = -torch.inf, torch.inf
-        self.register_buffer("_low", low[:, None], persistent=False)
-        self.register_buffer("_high", high[:, None], persistent=False)
+        for name, values in [("_start", start), ("_low", low), ("_high", high)]:
+            self.register_buffer(name, values[:, None], persistent=False)
 
     def forward(self, features: Tensor, levels: Levels) -> Tensor:
         """Quantiles `(n, k)` of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`."""
         raw = self.linear(features)
-        median, slopes = raw[..., :1], F.softplus(raw @ self._smoothing(raw))
+        median, slopes = raw[..., :1], F.softplus(raw[..., 1:].contiguous())
         z = torch.special.ndtri(as_levels(levels, raw)).to(raw.dtype)[..., None, :]
         # How much of each piece lies between the median and each level, with its sign.
-        run = z.clamp(self._low, self._high) - z.new_zeros(()).clamp(self._low, self._high)
+        run = (z - self._start).clamp(self._low, self._high)
         return median + (slopes @ run if run.ndim == 2 else (slopes[..., None] * run).sum(-2))
-
-    def _smoothing(self, raw: Tensor) -> Tensor:
-        """Each piece's raw slope is its own output plus those of the pieces nearer the median.
-
-        Few levels fall in the tails, so the tails inherit their scale from the middle.
-        """
-        n = raw.shape[-1] - 1
-        i = torch.arange(n, device=raw.device)
-        d = (i - (n - 1) / 2)
-        m = ((d[:, None] * d > 0) & (d[:, None].abs() <= d.abs())).to(raw.dtype) if MODE else torch.eye(n)
-        if MODE:
-            m = m * torch.where(d.abs() < 1, 1.0, MODE)[:, None]
-        return torch.cat([m.new_zeros(1, n), m])
-
-
-MODE = 0.0
 
 
 class LevelInputHead(nn.Module):

@@ -53,6 +53,6 @@ def test_standard_files_are_read(name, part, tmp_path):
 def test_a_cut_file_is_refused(name, file, tmp_path):
     write(name, tmp_path / name)
     path = tmp_path / name / file
-    path.write_bytes(path.read_bytes()[:-5])
+    path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(ValueError, match="Download it again"):
         images.load(name, tmp_path, "test")

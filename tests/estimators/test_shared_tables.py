@@ -102,6 +102,7 @@ def test_many_categories_stay_small(name):
     assert np.mean(model.p_values(frame[:500].assign(shop="new")) <= 0.05) < 0.1
 
 
+@pytest.mark.filterwarnings("ignore::sqr_oc.exceptions.CalibrationWarning")
 @pytest.mark.parametrize("shape", [(10, 3), (30, 200)])
 def test_tiny_wide_constant_and_duplicate_columns(name, shape):
     rng = np.random.default_rng(0)

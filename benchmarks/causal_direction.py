@@ -1,0 +1,35 @@
+"""How often does `causal_direction` name the cause, with the columns swapped at random?"""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks.common import pairs
+from benchmarks.common.records import Records, parser, show
+from sqr_oc.causal import causal_direction
+
+
+def measure(pair: pairs.Pair, family: str, number: int) -> dict[str, float]:
+    cause, effect, weight = pair
+    swap = np.random.default_rng(number).random() < 0.5
+    score = causal_direction(*((effect, cause) if swap else (cause, effect)), number).score
+    return {"right": float(score < 0 if swap else score > 0), "weight": weight}
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--generated", action="store_true", help="use the pairs meant for tuning")
+    args = options.parse_args()
+    torch.set_num_threads(args.threads)
+    records = Records(args.results / "causal_direction.jsonl")
+    for family in pairs.GENERATED if args.generated else pairs.PUBLISHED:
+        found = pairs.generated(family) if args.generated else pairs.published(family, args.data_dir)
+        for number, pair in enumerate(found):
+            records.run(partial(measure, pair), family=family, number=number)
+    runs = records.frame().eval("right = right * weight").groupby("family", sort=False)
+    show("Weighted accuracy", runs.right.sum() / runs.weight.sum())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""How fast are fitting and predicting, as ratios to the peers in one run with the same threads?"""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+from torch.profiler import profile
+
+from benchmarks.common import datasets, peers
+from benchmarks.common.generated import friedman, friedman_quantiles
+from benchmarks.common.records import parser, show
+from benchmarks.common.scores import LEVELS, crps
+from sqr_oc import SQRRegressor
+
+
+def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[float, Any]:
+    """The median seconds of a call, and its result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function(*arguments)
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def large(threads: int, _: Path) -> None:
+    (X, y), (X_test, y_test) = friedman(200_000, 0), friedman(100_000, 1)
+    best, rows = crps(y_test, friedman_quantiles(X_test, LEVELS)), {}
+    for name in ["sqr_oc", "lightgbm", "xgboost", "catboost"]:
+        fit, predict = timed(getattr(peers, name), X, y, LEVELS, 0, threads)
+        batch, quantiles = timed(predict, X_test, repeats=3)
+        one = 1000 * timed(predict, X_test[:1], repeats=300)[0]
+        rows[name] = {"fit s": fit, "100,000 rows s": batch, "1 row ms": one}
+        rows[name]["CRPS over truth"] = crps(y_test, quantiles) / best
+    table = pd.DataFrame(rows).T
+    show("200,000 x 20, 21 levels", table)
+    show("Times over ours", (table / table.loc["sqr_oc"]).iloc[:, :3])
+
+    model = SQRRegressor(random_state=0).fit(X, y)
+    few, many = (timed(model.predict, X_test, np.linspace(0.01, 0.99, k), repeats=7)[0] for k in (2, 99))
+    print(f"\n99 levels cost {many / few:.2f} times what 2 do")
+
+
+def ten(threads: int, data_dir: Path) -> None:
+    rows = {}
+    for table in datasets.TEN:
+        frame, y = datasets.load(table, data_dir)
+        X, _, y, _ = train_test_split(datasets.prepare(frame), y, test_size=0.1, random_state=0)
+        rows[table] = {
+            name: timed(getattr(peers, name), X, y, LEVELS, 0, threads)[0]
+            for name in ["sqr_oc", "quantile_forest", "catboost"]
+        }
+    seconds = pd.DataFrame(rows).T
+    seconds.loc["total"] = seconds.sum()
+    seconds.loc["ours over it"] = seconds.sqr_oc["total"] / seconds.loc["total"]
+    show("Seconds to fit the ten tables", seconds)
+
+
+def efficiency(threads: int, _: Path) -> None:
+    """The share of the processor's float32 matrix-product rate that a fit reaches."""
+    square = torch.rand(1024, 1024)
+    peak = 2 * 1024**3 / timed(torch.mm, square, square, repeats=20)[0]
+    for n_rows in [10_000, 200_000]:
+        X, y = friedman(n_rows, 0)
+        seconds, _ = timed(SQRRegressor(random_state=0).fit, X, y)
+        with profile(with_flops=True) as profiler:
+            SQRRegressor(random_state=0).fit(X, y)
+        events = profiler.key_averages()
+        products = [event for event in events if event.key.endswith("mm")]
+        inside = sum(event.self_cpu_time_total for event in products) / 1e6
+        others = sum(event.self_cpu_time_total for event in events if event.key.startswith("aten")) / 1e6 - inside
+        print(
+            f"\n{n_rows:,} rows: {sum(event.flops for event in products) / seconds / peak:.0%} of "
+            f"{peak / 1e9:.0f} GFLOP/s. Of the fit, {inside / seconds:.0%} is matrix products, "
+            f"{others / seconds:.0%} other torch kernels, and the rest Python, autograd and NumPy."
+        )
+
+
+def main() -> None:
+    parts = {"large": large, "ten": ten, "efficiency": efficiency}
+    options = parser(__doc__)
+    options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    args = options.parse_args()
+    torch.set_num_threads(args.threads)
+    with threadpool_limits(args.threads):
+        SQRRegressor(max_iter=1).fit(*friedman(100, 0))  # imports are not part of a fit
+        for part in args.parts:
+            parts[part](args.threads, args.data_dir)
+
+
+if __name__ == "__main__":
+    main()
