@@ -50,7 +50,9 @@ def days(n_rows: int) -> list[slice]:
     return [slice(start, start + DAY) for start in range(0, n_rows, DAY)]
 
 
-def ours(model: Any, X_fit: np.ndarray, y_fit: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def ours(
+    model: Any, X_fit: np.ndarray, y_fit: np.ndarray, X: np.ndarray, y: np.ndarray
+) -> np.ndarray:
     adaptive = AdaptiveIntervalRegressor(FrozenEstimator(model)).fit(X_fit, y_fit)
     intervals = []
     for day in days(len(y)):
@@ -60,7 +62,13 @@ def ours(model: Any, X_fit: np.ndarray, y_fit: np.ndarray, X: np.ndarray, y: np.
 
 
 def mapie(
-    model: Any, X_fit: np.ndarray, y_fit: np.ndarray, X: np.ndarray, y: np.ndarray, window: int, gamma: float
+    model: Any,
+    X_fit: np.ndarray,
+    y_fit: np.ndarray,
+    X: np.ndarray,
+    y: np.ndarray,
+    window: int,
+    gamma: float,
 ) -> np.ndarray:
     """MAPIE's adaptive conformal inference on the same network, in the same log units."""
     scale = model.transformer_

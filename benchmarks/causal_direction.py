@@ -24,7 +24,9 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     records = Records(args.results / "causal_direction.jsonl")
     for family in pairs.GENERATED if args.generated else pairs.PUBLISHED:
-        found = pairs.generated(family) if args.generated else pairs.published(family, args.data_dir)
+        found = (
+            pairs.generated(family) if args.generated else pairs.published(family, args.data_dir)
+        )
         for number, pair in enumerate(found):
             records.run(partial(measure, pair), family=family, number=number)
     runs = records.frame().eval("right = right * weight").groupby("family", sort=False)

@@ -5,7 +5,7 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
-from sklearn.model_selection import cross_val_predict, KFold
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -25,7 +25,9 @@ def measure(table: str, method: str) -> dict[str, float]:
     frame = datasets.r_table("modeldata", table)
     _, y = np.unique(frame.pop(TABLES[table]), return_inverse=True)
     folds = KFold(5, shuffle=True, random_state=0)
-    found = cross_val_predict(METHODS[method], datasets.prepare(frame), y, cv=folds, method="predict_proba")
+    found = cross_val_predict(
+        METHODS[method], datasets.prepare(frame), y, cv=folds, method="predict_proba"
+    )
     return {"brier": brier_score_loss(y, found[:, 1])}
 
 

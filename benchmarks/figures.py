@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 from matplotlib import pyplot
 from matplotlib.figure import Figure
-import torch
 
 from sqr_oc import SQRRegressor, TransformedQuantileRegressor, plots
 from sqr_oc.nn import PinballLoss
@@ -33,7 +33,12 @@ def both_uncertainties() -> Figure:
 def one_level(X: np.ndarray, y: np.ndarray, level: float, X_new: np.ndarray) -> np.ndarray:
     """The usual practice: a network of its own for each level."""
     torch.manual_seed(round(100 * level))
-    layers = [torch.nn.Linear(X.shape[1], 64), torch.nn.ReLU(), torch.nn.Linear(64, 64), torch.nn.ReLU()]
+    layers = [
+        torch.nn.Linear(X.shape[1], 64),
+        torch.nn.ReLU(),
+        torch.nn.Linear(64, 64),
+        torch.nn.ReLU(),
+    ]
     network = torch.nn.Sequential(*layers, torch.nn.Linear(64, 1)).double()
     optimiser = torch.optim.Adam(network.parameters(), 3e-3, weight_decay=1e-4)
     for rows in torch.randint(len(y), (3000, 128)).numpy():
@@ -60,7 +65,12 @@ def crossing() -> Figure:
         ax.plot(X[:, 0], y, ".", color="0.75", markersize=2)
         ax.plot(new[:, 0], quantiles, linewidth=1, label=[f"level {level}" for level in levels])
         ax.plot(new[crossed, 0], np.full(crossed.sum(), -2.3), "|", color="red", label="crossing")
-        ax.set(title=f"{name}: {crossed.mean():.0%} of rows cross", xlabel="x1", xlim=(-1.5, 1.5), ylim=(-2.5, 2.5))
+        ax.set(
+            title=f"{name}: {crossed.mean():.0%} of rows cross",
+            xlabel="x1",
+            xlim=(-1.5, 1.5),
+            ylim=(-2.5, 2.5),
+        )
     axes[1].legend(ncols=4, fontsize="small", loc="upper center")
     return figure
 
@@ -88,7 +98,10 @@ def log_target() -> Figure:
 
 
 def diagnostics() -> Figure:
-    model, (X, y) = SQRRegressor(random_state=0).fit(*skewed_with_gap(4000, 0)), skewed_with_gap(1000, 1)
+    model, (X, y) = (
+        SQRRegressor(random_state=0).fit(*skewed_with_gap(4000, 0)),
+        skewed_with_gap(1000, 1),
+    )
     figure, axes = pyplot.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
     plots.CalibrationDisplay.from_estimator(model, X, y, ax=axes[0])
     plots.CoverageDisplay.from_estimator(model, X, y, by=0, n_bins=4, ax=axes[1])

@@ -57,7 +57,9 @@ def corrupt(X: np.ndarray, shift: str, rng: np.random.Generator) -> np.ndarray:
 def held_out(X: np.ndarray, shift: str, rng: np.random.Generator) -> np.ndarray:
     """The rows that a shift keeps from training."""
     if shift == "cluster":
-        clusters = KMeans(5, n_init=3, random_state=0).fit_predict(StandardScaler().fit_transform(X))
+        clusters = KMeans(5, n_init=3, random_state=0).fit_predict(
+            StandardScaler().fit_transform(X)
+        )
         return clusters == rng.choice(np.flatnonzero(np.bincount(clusters) >= 20))
     distinct = np.array([len(np.unique(column)) for column in X.T])
     column = X[:, rng.choice(np.flatnonzero(distinct >= min(20, distinct.max())))]
@@ -101,7 +103,9 @@ def planted(data_dir: Path, table: str, shift: str, seed: int, method: str) -> d
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--suite", choices=SUITES, default="reported")
-    options.add_argument("--methods", nargs="+", default=["detector", "regressor", "1-NN", "LOF", "IsolationForest"])
+    options.add_argument(
+        "--methods", nargs="+", default=["detector", "regressor", "1-NN", "LOF", "IsolationForest"]
+    )
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     shifts, plants = (Records(args.results / f"{name}.jsonl") for name in ("shifts", "planted"))
@@ -114,7 +118,10 @@ def main() -> None:
                 for method in ["detector", "LOF"] if shift in ("permuted", "cell") else []:
                     plants.run(partial(planted, args.data_dir), **key, method=method)
     show("ROC AUC", shifts.frame().pivot_table("auc", "method", "shift", margins=True, sort=False))
-    show("Planted rows", plants.frame().pivot_table(["auc", "found"], "method", "shift", margins=True))
+    show(
+        "Planted rows",
+        plants.frame().pivot_table(["auc", "found"], "method", "shift", margins=True),
+    )
 
 
 if __name__ == "__main__":

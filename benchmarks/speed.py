@@ -43,7 +43,9 @@ def large(threads: int, _: Path) -> None:
     show("Times over ours", (table / table.loc["sqr_oc"]).iloc[:, :3])
 
     model = SQRRegressor(random_state=0).fit(X, y)
-    few, many = (timed(model.predict, X_test, np.linspace(0.01, 0.99, k), repeats=7)[0] for k in (2, 99))
+    few, many = (
+        timed(model.predict, X_test, np.linspace(0.01, 0.99, k), repeats=7)[0] for k in (2, 99)
+    )
     print(f"\n99 levels cost {many / few:.2f} times what 2 do")
 
 
@@ -74,7 +76,10 @@ def efficiency(threads: int, _: Path) -> None:
         events = profiler.key_averages()
         products = [event for event in events if event.key.endswith("mm")]
         inside = sum(event.self_cpu_time_total for event in products) / 1e6
-        others = sum(event.self_cpu_time_total for event in events if event.key.startswith("aten")) / 1e6 - inside
+        others = (
+            sum(event.self_cpu_time_total for event in events if event.key.startswith("aten")) / 1e6
+            - inside
+        )
         print(
             f"\n{n_rows:,} rows: {sum(event.flops for event in products) / seconds / peak:.0%} of "
             f"{peak / 1e9:.0f} GFLOP/s. Of the fit, {inside / seconds:.0%} is matrix products, "

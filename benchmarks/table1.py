@@ -26,7 +26,9 @@ PRINTED = {
 def rival(method: str, X: np.ndarray, y: np.ndarray, X_test: np.ndarray, seed: int) -> np.ndarray:
     """The narrowest setting that covers at least 92.5% of validation rows, or the nearest to it."""
     scale, mean, std = StandardScaler().fit(X).transform, y.mean(), y.std()
-    X, X_val, y, y_val = train_test_split(scale(X), (y - mean) / std, test_size=1 / 9, random_state=seed)
+    X, X_val, y, y_val = train_test_split(
+        scale(X), (y - mean) / std, test_size=1 / 9, random_state=seed
+    )
     found = RIVALS[method](method, X, y, np.r_[X_val, scale(X_test)], 0.95, seed)
     low, high = found[:, : len(y_val)].transpose(2, 0, 1)
     shortfall = np.maximum(0.925 - np.mean((low <= y_val) & (y_val <= high), axis=1), 0)

@@ -28,7 +28,9 @@ def _main() -> None:
     p_value = model.p_values(corrupted)[0]
     verdict = "flagged as unfamiliar" if p_value <= 0.05 else "not flagged"
     column = data.feature_names[model.explain_unfamiliar(corrupted).argmax()]
-    print(f"A row with its bmi times ten: p-value {p_value:.2g}, {verdict}. Most to blame: {column}.")
+    print(
+        f"A row with its bmi times ten: p-value {p_value:.2g}, {verdict}. Most to blame: {column}."
+    )
 
 
 if __name__ == "__main__":

@@ -65,7 +65,9 @@ def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
 def regressor_distribution(model: Any, X: Any) -> PredictiveDistribution:
     """`predict_distribution`, which also looks inside a detector on a regressor."""
     nest = Nest.open(model)
-    if isinstance(nest.core, OrthonormalCertificateDetector) and hasattr(nest.core, "predict_interval"):
+    if isinstance(nest.core, OrthonormalCertificateDetector) and hasattr(
+        nest.core, "predict_interval"
+    ):
         return predict_distribution(nest.core.featurizer_, nest.prepare(X))
     return nest.distribution(X)
 

@@ -38,7 +38,9 @@ def test_predict_frame_stays_lazy(client):
         raise AssertionError("computed too early")
 
     model, table = quick().fit(X, Y), dd.from_pandas(X, npartitions=3)
-    assert isinstance(predict_frame(model, table.map_partitions(explode, meta=table._meta)), dd.DataFrame)
+    assert isinstance(
+        predict_frame(model, table.map_partitions(explode, meta=table._meta)), dd.DataFrame
+    )
     # The filter leaves the first partition empty.
     found = predict_frame(model, table.map_partitions(lambda part: part.loc[150:])).compute()
     pd.testing.assert_frame_equal(found, predict_frame(model, X[150:]))

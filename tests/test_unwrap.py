@@ -28,7 +28,9 @@ def test_any_nesting():
 
     (X_cal, y_cal), (X_new, y_new) = numbers(1000, seed=1), numbers(1000, seed=2)
     assert sqr_oc.conformalize(model, X_cal, 2 * y_cal) is model
-    assert coverage(2 * y_new, sqr_oc.predict_interval(model, X_new)) == pytest.approx(0.95, abs=0.025)
+    assert coverage(2 * y_new, sqr_oc.predict_interval(model, X_new)) == pytest.approx(
+        0.95, abs=0.025
+    )
 
 
 @pytest.mark.parametrize("name", [*REGRESSORS, "detector_on_regressor"])

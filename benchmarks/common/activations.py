@@ -57,7 +57,9 @@ def cache_stem(name: str, split: tuple[int, ...], results: Path) -> str:
 
 def prepare(name: str, split: tuple[int, ...], data_dir: Path, results: Path) -> Task:
     """Train the network and run it, or read both from the cache."""
-    (pixels, labels), (test, test_labels) = (load_pixels(name, data_dir, p) for p in ("train", "test"))
+    (pixels, labels), (test, test_labels) = (
+        load_pixels(name, data_dir, p) for p in ("train", "test")
+    )
     inside, outside = np.isin(labels, split), ~np.isin(test_labels, split)
     pixels, labels = pixels[inside], np.searchsorted(sorted(split), labels[inside])
     stem, epochs = cache_stem(name, split, results), EPOCHS[name][split != PAPER_SPLIT]

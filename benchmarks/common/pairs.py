@@ -17,7 +17,9 @@ Pair = tuple[np.ndarray, np.ndarray, float]
 def published(family: str, data_dir: Path) -> Iterator[Pair]:
     """(cause, effect, weight) for each pair of single columns."""
     folder = data_dir / "cause_effect" / family
-    for number, cause, last_cause, effect, last_effect, weight in np.loadtxt(folder / "pairmeta.txt"):
+    for number, cause, last_cause, effect, last_effect, weight in np.loadtxt(
+        folder / "pairmeta.txt"
+    ):
         if cause == last_cause and effect == last_effect and weight > 0:
             columns = int(cause) - 1, int(effect) - 1
             x, y = np.loadtxt(folder / f"pair{int(number):04d}.txt", usecols=columns).T

@@ -12,7 +12,9 @@ import pandas as pd
 def parser(description: str | None) -> argparse.ArgumentParser:
     """The options that every benchmark takes."""
     options = argparse.ArgumentParser(description=description)
-    options.add_argument("--data-dir", type=Path, default=Path("data"), help="see docs/benchmarks.md")
+    options.add_argument(
+        "--data-dir", type=Path, default=Path("data"), help="see docs/benchmarks.md"
+    )
     options.add_argument(
         "--results",
         type=Path,

@@ -33,7 +33,9 @@ def distillation(task: Task) -> np.ndarray:
     first = rng.normal(size=(train.shape[1], 128)) / np.sqrt(train.shape[1])
     second = rng.normal(size=(128, 32)) / np.sqrt(128)
     taught, asked = (np.maximum(part @ first, 0) @ second for part in (train, test))
-    student = MLPRegressor(hidden_layer_sizes=(256,), max_iter=10, random_state=0).fit(train, taught)
+    student = MLPRegressor(hidden_layer_sizes=(256,), max_iter=10, random_state=0).fit(
+        train, taught
+    )
     return np.sum((student.predict(test) - asked) ** 2, axis=1)
 
 
@@ -73,13 +75,17 @@ def svdd(task: Task) -> np.ndarray:
 
 def pca(task: Task) -> np.ndarray:
     train, test = _features(task)
-    return PCA(n_components=min(100, *train.shape), random_state=0).fit(train).decision_function(test)
+    return (
+        PCA(n_components=min(100, *train.shape), random_state=0).fit(train).decision_function(test)
+    )
 
 
 def oracle(task: Task) -> np.ndarray:
     """A classifier that is shown out-of-domain rows, scored across two folds."""
     model = MLPClassifier(max_iter=30, random_state=0)
-    return cross_val_predict(model, task.test["features"], task.outside, cv=2, method="predict_proba")[:, 1]
+    return cross_val_predict(
+        model, task.test["features"], task.outside, cv=2, method="predict_proba"
+    )[:, 1]
 
 
 def _on_logits(detector, task: Task) -> np.ndarray:

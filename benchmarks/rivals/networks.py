@@ -43,7 +43,9 @@ class Networks:
             rows = torch.randint(len(y), (BATCH,))
             gradients = torch.autograd.grad(loss(*self(X[rows]), y[rows]).sum(), self.weights)
             rate = self.rate * (1 - step / STEPS) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-            for weight, gradient, (mean, square) in zip(self.weights, gradients, moments, strict=True):
+            for weight, gradient, (mean, square) in zip(
+                self.weights, gradients, moments, strict=True
+            ):
                 gradient = gradient + self.decay * weight.detach()
                 mean.lerp_(gradient, 0.1), square.lerp_(gradient**2, 0.001)
                 weight.detach().sub_(rate * mean / (square.sqrt() + 1e-8))

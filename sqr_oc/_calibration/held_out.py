@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from sqr_oc._calibration.ranks import ranked
 from sqr_oc._inference.networks import Network
 from sqr_oc._inputs.chunks import by_chunks
 from sqr_oc._inputs.rows import Rows
-from sqr_oc._lab import L
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 KEPT = 5000
@@ -25,11 +25,8 @@ class Scores:
 
     def level_map(self) -> PiecewiseLinear:
         """The map from a nominal score to the one that the held-out rows had."""
-        order = np.argsort(self.values)
-        values, weights = self.values[order], self.weights[order] / self.weights.sum()
-        n = 1 / (weights @ weights)
-        # With equal weights this is k / (n + 1), the chance that a fresh score is below the kth.
-        nominal = ndtri((n * (np.cumsum(weights) - weights / 2) + 0.5) / (n + 1))
+        values, chances, n = ranked(self.values, self.weights)
+        nominal = ndtri(chances)
         lower = ndtri([level for level, needed in _ANCHORS.items() if n >= needed])
         knots = np.r_[lower, 0, -lower[::-1]]
         spread = max(np.ptp(np.interp([-1, 1], nominal, values)) / 2, 1 if n < 10 else 0)
@@ -37,9 +34,8 @@ class Scores:
         fitted = np.interp(knots, nominal, values) + spread * beyond + 1e-6 * knots
         # A median that is off by no more than its own noise is left alone.
         middle, noise = fitted[len(lower)], 1.25 * spread / np.sqrt(n)
-        if L.get("mid", 1):
-            kept = middle * middle**2 / (middle**2 + noise**2 + 1e-300)
-            fitted[len(lower)] = kept.clip(*(middle + fitted[[len(lower) - 1, len(lower) + 1]]) / 2)
+        kept = middle * middle**2 / (middle**2 + noise**2 + 1e-300)
+        fitted[len(lower)] = kept.clip(*(middle + fitted[[len(lower) - 1, len(lower) + 1]]) / 2)
         return PiecewiseLinear(knots, fitted[None])
 
     def then(self, newer: "Scores", keep: int) -> "Scores":
@@ -49,7 +45,9 @@ class Scores:
         )
 
 
-def fresh_scores(network: Network, rows: Rows, index: np.ndarray, rng: np.random.Generator) -> Scores:
+def fresh_scores(
+    network: Network, rows: Rows, index: np.ndarray, rng: np.random.Generator
+) -> Scores:
     """The ensemble's scores on rows that no member trained on."""
     values = by_chunks(
         lambda part: network.values(rows.features(index[part])), len(index), network.row_cost
@@ -78,8 +76,7 @@ def out_of_fold_scores(
     targets = rows.jittered_targets(index, rng)
     errors = (targets - values[:, len(network.knots) // 2]) ** 2
     share = _trimmed_mean(disagreement) / max(_trimmed_mean(errors), 1e-300)
-    L["share"] = share
-    shrink = np.sqrt(1 - min(L.get("shrink", 1.0) * share, 0.5))
+    shrink = np.sqrt(1 - min(share, 0.5))
     order = rng.permutation(len(index))
     return Scores(shrink * _scores(network, values, targets)[order], rows.weights[index[order]])
 

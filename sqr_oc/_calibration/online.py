@@ -1,76 +1,96 @@
 """Adaptive conformal inference (Gibbs and Candes, 2021), at a grid of levels.
 
-Each level has a working level, at which the recent scores are read. A miss moves the working
+Each level has a working level, at which the recent errors are read. A miss moves the working
 level outward and a hit moves it slightly back, so misses can stay in excess only if it runs away.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 from sklearn.isotonic import isotonic_regression
 
-from sqr_oc._lab import L
+from sqr_oc._calibration.ranks import ranked
 
 _TAILS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.375])
 LEVELS = np.r_[_TAILS, 0.5, 1 - _TAILS[::-1]]
-# The window starts with this many scores from a calibrated model, and real ones push them out.
-_PRIOR_SCORES = 39
+# The window starts with this many errors of a calibrated model, and real ones push them out.
+_PRIOR_ERRORS = 19
 # Where the method would answer infinity, each unit of level adds this many spreads instead.
-_OVERSHOOT = 20.0
+_OVERSHOOT = 10.0
+# The share of the location that follows the last sixth of the window alone.
+_FAST_SHARE = 0.3
+# A reading whose recent loss is 10% above the other's gets 1 / e of its weight.
+_SHARPNESS = 10.0
 
 
 @dataclass
 class Tracker:
-    """Follows errors in location by a running median, and in scale by the working levels."""
+    """The recent errors of a model's median, and the working levels.
 
+    Errors are read in two ways: as they are, and relative to each row's predicted spread. Under
+    drift the predicted spreads can stop meaning anything, so the two are blended by recent loss.
+    """
+
+    window: int
     working: np.ndarray
-    scores: np.ndarray  # recent errors after the shift, in units of each row's spread
-    errors: np.ndarray  # the latest errors before the shift
-    precisions: np.ndarray  # and 1 / spread for each of those
-    shift: float
+    errors: np.ndarray
+    spreads: np.ndarray  # (rows, 2): below and above the median
+    losses: np.ndarray  # of the two readings
 
     @classmethod
-    def start(cls) -> "Tracker":
-        """The state before any row has arrived."""
-        prior = ndtri(np.arange(1, _PRIOR_SCORES + 1) / (_PRIOR_SCORES + 1))
-        return cls(LEVELS, prior[np.argsort(np.abs(prior))], np.empty(0), np.empty(0), 0.0)
+    def start(cls, window: int, spread: float) -> "Tracker":
+        """The state before any row has arrived, for a model with this typical spread."""
+        prior = ndtri(np.arange(1, _PRIOR_ERRORS + 1) / (_PRIOR_ERRORS + 1))
+        errors = spread * prior[np.argsort(np.abs(prior))]
+        return cls(window, LEVELS, errors, np.full((len(errors), 2), spread), np.zeros(2))
 
-    def quantiles(self) -> np.ndarray:
-        """The score at each of `LEVELS`, in order."""
-        ordered = np.sort(self.scores)
-        ranks = np.arange(1, len(ordered) + 1) / (len(ordered) + 1)
-        working = isotonic_regression(self.working)
-        within = working.clip(ranks[0], ranks[-1])
-        spread = np.ptp(np.interp([0.1, 0.9], ranks, ordered)) / 2.56 or ordered.std()
-        return np.interp(within, ranks, ordered) + L.get("over", _OVERSHOOT) * spread * (working - within)
+    def offsets(self, spreads: np.ndarray) -> np.ndarray:
+        """What to add to each row's median for each of `LEVELS`, in order."""
+        weights = np.exp(
+            -_SHARPNESS * (self.losses / max(self.losses.min(), 1e-300) - 1).clip(0, 50)
+        )
+        absolute, relative = self._readings(spreads)
+        return (weights[0] * absolute + weights[1] * relative) / weights.sum()
 
     def updated(
-        self,
-        below: np.ndarray,
-        scores: np.ndarray,
-        errors: np.ndarray,
-        spreads: np.ndarray,
-        window: int,
-        rate: float,
+        self, errors: np.ndarray, spreads: np.ndarray, below: np.ndarray, rate: float
     ) -> "Tracker":
         """The state after a batch. `below` is the share of it that fell below each level."""
         # However large the batch, it cannot say more than the whole gap between the two.
-        working = self.working + min(rate * len(scores), 1) * (LEVELS - below)
+        working = self.working + min(rate * len(errors), 1) * (LEVELS - below)
         # Ties can keep a level from ever missing. It must not drift past the median meanwhile.
         working = np.where(LEVELS < 0.5, working.clip(max=0.5), working)
         working = np.where(LEVELS > 0.5, working.clip(min=0.5), working)
-        latest = max(window // L.get("loc", 4), 1)
-        errors = np.r_[self.errors, errors][-latest:]
-        precisions = np.r_[self.precisions, 1 / spreads][-latest:]
-        order = np.argsort(errors)
-        mass = np.cumsum(precisions[order]) - precisions[order] / 2
-        median = np.interp(precisions.sum() / 2, mass, errors[order])
-        return replace(
-            self,
-            working=working,
-            scores=np.r_[self.scores, scores][-window:],
-            errors=errors,
-            precisions=precisions,
-            shift=float(median) * min(1, len(errors) / min(latest, 10)),
+
+        last = slice(-self.window, None)
+        misses = errors[last, None] - self._readings(spreads[last])
+        losses = (misses * (LEVELS - (misses < 0)) / (LEVELS * (1 - LEVELS))).sum(axis=(1, 2))
+        return Tracker(
+            self.window,
+            working,
+            np.r_[self.errors, errors][last].copy(),
+            np.r_[self.spreads, spreads][last].copy(),
+            losses + self.losses * 0.5 ** (len(errors) / self.window),
         )
+
+    def _readings(self, spreads: np.ndarray) -> np.ndarray:
+        """The offsets `(2, rows, levels)` by absolute errors and by relative ones."""
+        recency = 0.5 ** (np.arange(len(self.errors))[::-1] / (self.window / 3))
+        latest = np.median(self.errors[-max(self.window // 6, 1) :])
+        working, readings = isotonic_regression(self.working), []
+        for past, now in [(self.spreads**0, spreads**0), (self.spreads, spreads)]:
+            ordered, chances, _ = ranked(self.errors, recency / past.sum(axis=1))
+            centre = np.interp(0.5, chances, ordered)
+            scores = (self.errors - centre) / np.where(self.errors < centre, *past.T)
+            found = _read(*ranked(scores, recency)[:2], working)
+            shift = centre + _FAST_SHARE * (latest - centre)
+            readings.append(shift + found * np.where(found < 0, now[:, :1], now[:, 1:]))
+        return np.array(readings)
+
+
+def _read(ordered: np.ndarray, chances: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Quantiles of the scores, carried on in a straight line for levels beyond them."""
+    spread = np.ptp(np.interp([0.1, 0.9], chances, ordered)) / 2.56 or ordered.std()
+    beyond = levels - levels.clip(chances[0], chances[-1])
+    return np.interp(levels, chances, ordered) + _OVERSHOOT * spread * beyond

@@ -13,7 +13,9 @@ _LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
 _WIDE = 100
 
 
-def ordinary_values(cells: np.ndarray, schema: Schema, rng: np.random.Generator) -> list[list[float]]:
+def ordinary_values(
+    cells: np.ndarray, schema: Schema, rng: np.random.Generator
+) -> list[list[float]]:
     """For each column, a few quantiles, or its most frequent categories."""
     tries = len(_LEVELS) if schema.n_columns <= _WIDE else 1
     found = []

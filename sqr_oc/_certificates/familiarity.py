@@ -50,8 +50,13 @@ class Familiarity:
 
 
 def _certify(
-    featurizer: HingeFeaturizer, cells: np.ndarray, earlier: Certifier | None, rng: np.random.Generator
+    featurizer: HingeFeaturizer,
+    cells: np.ndarray,
+    earlier: Certifier | None,
+    rng: np.random.Generator,
 ) -> Certifier:
     index = sample_rows(len(cells), _MAX_ROWS, rng)
-    batches = featurizer.batches(cells[index]) if earlier else featurizer.training_batches(cells, index)
+    batches = (
+        featurizer.batches(cells[index]) if earlier else featurizer.training_batches(cells, index)
+    )
     return fit_closed_form(batches, None, rng, earlier=earlier, recall=False)

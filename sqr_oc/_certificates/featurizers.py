@@ -50,7 +50,9 @@ class HingeFeaturizer(Featurizer):
             cells = table[rows]
             yield Batch.of(self.hinges.transform(cells), cells, self.hinges.standardiser)
 
-    def training_batches(self, table: np.ndarray, index: np.ndarray | None = None) -> Iterator[Batch]:
+    def training_batches(
+        self, table: np.ndarray, index: np.ndarray | None = None
+    ) -> Iterator[Batch]:
         index = np.arange(len(table)) if index is None else index
         novelty = self.hinges.standardiser.novelty_if_left_out(table)
         for rows in row_batches(len(index)):

@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from sqr_oc._certificates.moments import Moments
 from sqr_oc._inference.layers import Dense, softplus
-from sqr_oc._lab import L
 from sqr_oc.exceptions import CollapsedCertificatesWarning
 
 _RIDGE = 1e-5
@@ -33,7 +32,7 @@ class LinearForm:
         positive = by_feature[by_feature > 0]
         # One wild feature must not raise the ridge until it hides all the others.
         usual = np.minimum(by_feature, 1e3 * np.median(positive)).mean() if len(positive) else 1.0
-        ridge = max(L.get("ridge", _RIDGE) * usual, 1e-14 * variances[-1])
+        ridge = max(_RIDGE * usual, 1e-14 * variances[-1])
         return cls(moments.mean, components, variances, 1 / (variances + ridge))
 
     @classmethod
@@ -44,7 +43,9 @@ class LinearForm:
 
     def score(self, features: np.ndarray) -> np.ndarray:
         """One score a row."""
-        return _squared_norm((features - self.mean) @ self.components.T, self.weights, self.logit_scale)
+        return _squared_norm(
+            (features - self.mean) @ self.components.T, self.weights, self.logit_scale
+        )
 
     def tail_bound(self, t: np.ndarray, covariance: ArrayLike | None) -> np.ndarray:
         """Gaussian concentration: exp(-t^2 / 2L), with L the certificates' largest variance.
@@ -55,8 +56,12 @@ class LinearForm:
         largest, width = self.variances.max(), len(self.mean)
         if covariance is not None:
             if np.shape(covariance) != (width, width):
-                raise ValueError(f"covariance needs shape {(width, width)}; got {np.shape(covariance)}.")
-            largest = np.linalg.eigvalsh(self.components @ np.asarray(covariance) @ self.components.T)[-1]
+                raise ValueError(
+                    f"covariance needs shape {(width, width)}; got {np.shape(covariance)}."
+                )
+            largest = np.linalg.eigvalsh(
+                self.components @ np.asarray(covariance) @ self.components.T
+            )[-1]
         return np.exp(-(t.clip(min=0) ** 2) / max(2 * largest, 1e-300))
 
 
@@ -91,7 +96,9 @@ def leave_out(scores: np.ndarray, n_rows: int, copies: np.ndarray | int = 1) -> 
 
 def warn_of_collapse(cause: str) -> None:
     """Report certificates that cannot do their job."""
-    warnings.warn(f"The certificates collapsed: {cause}", CollapsedCertificatesWarning, stacklevel=2)
+    warnings.warn(
+        f"The certificates collapsed: {cause}", CollapsedCertificatesWarning, stacklevel=2
+    )
 
 
 def _directions(moments: Moments) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from sqr_oc._inputs.chunks import sample_rows
 from sqr_oc._inputs.standardiser import Standardiser
-from sqr_oc._lab import L
 
 _MAX_HINGES = 512
 # Planes across few columns see gaps in those columns; a fifth of the planes cross them all.

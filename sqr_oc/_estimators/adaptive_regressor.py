@@ -37,9 +37,9 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
     estimator : estimator, optional
         One of this package's regressors, alone, in a Pipeline or in a `FrozenEstimator`. The
         default is `SQRRegressor(random_state=0)`.
-    window : int, default=200
-        How many recent errors set the width. The last quarter of them set the location.
-    learning_rate : float, default=0.005
+    window : int, default=150
+        How many recent errors set the location and the width. The newer ones count for more.
+    learning_rate : float, default=0.002
         How far one miss moves a level. Higher reacts sooner, and makes widths less steady.
 
     Attributes
@@ -51,7 +51,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
     """
 
     def __init__(
-        self, estimator: Any = None, *, window: int = 200, learning_rate: float = 0.005
+        self, estimator: Any = None, *, window: int = 150, learning_rate: float = 0.002
     ) -> None:
         self.estimator = estimator
         self.window = window
@@ -74,9 +74,8 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         self.estimator_ = fit_nested(
             clone(self._template()), X, y, sample_weight=sample_weight, X_val=X_val, y_val=y_val
         )
-        median, down, up = _shape(Nest.open(self.estimator_).distribution(X), 0)
-        # Under ties a row can have no spread at all, and nothing could then widen it.
-        self._floor = 0.1 * float(np.mean(down + up) / 2) or 1e-9 * float(np.abs(median).max() or 1)
+        median, spreads = _shape(Nest.open(self.estimator_).distribution(X), 0)
+        self._spread = float(spreads.mean()) or 1e-9 * float(np.abs(median).max() or 1)
         self._forget()
         return self
 
@@ -96,15 +95,12 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         issued = self._adapt(static)
         quantiles = issued._at_scores(_KNOTS[None])
         below = np.where(LEVELS < 0.5, y[:, None] < quantiles, y[:, None] <= quantiles)
-        median, down, up = _shape(static, self._floor)
-        errors = fitted_units - median
-        shifted = errors - self._tracker.shift
-        scores = shifted / np.where(shifted < 0, down, up)
+        median, spreads = _shape(static, self._spread)
         self._tracker = self._tracker.updated(
-            below.mean(axis=0), scores, errors, down + up, int(self.window), self.learning_rate
+            fitted_units - median, spreads, below.mean(axis=0), self.learning_rate
         )
         outcomes = np.c_[issued._scores(y, "left"), issued._scores(y, "right")]
-        self._outcomes = np.r_[self._outcomes, outcomes][-int(self.window) :]
+        self._outcomes = np.r_[self._outcomes, outcomes][-self._tracker.window :].copy()
         self.n_updates_ += len(y)
         return self
 
@@ -127,7 +123,9 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         return float(np.mean((right >= low) & (left <= high))) if len(left) else np.nan
 
     def _rules(self) -> dict[str, rules.Rule]:
-        window = rules.Rule(lambda n: rules.COUNT.accepts(n) and n >= 10, "a whole number of at least 10")
+        window = rules.Rule(
+            lambda n: rules.COUNT.accepts(n) and n >= 10, "a whole number of at least 10"
+        )
         return {"window": window, "learning_rate": rules.RATE}
 
     def _template(self) -> Any:
@@ -137,22 +135,21 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         return self.estimator_
 
     def _forget(self) -> None:
-        self._tracker, self._outcomes, self.n_updates_ = Tracker.start(), np.empty((0, 2)), 0
+        self._tracker = Tracker.start(int(self.window), self._spread)
+        self._outcomes, self.n_updates_ = np.empty((0, 2)), 0
 
     def _adapt(self, static: PredictiveDistribution) -> PredictiveDistribution:
         if self.n_updates_ == 0:
             return static
-        median, down, up = (part[:, None] for part in _shape(static, self._floor))
-        scores = self._tracker.quantiles()
-        values = median + self._tracker.shift + scores * np.where(scores < 0, down, up)
-        return replace(
-            static,
-            _model=Chain((PiecewiseLinear(_KNOTS, values),)),
-            _n_calibration=None,
-        )
+        median, spreads = _shape(static, self._spread)
+        rows = PiecewiseLinear(_KNOTS, median[:, None] + self._tracker.offsets(spreads))
+        return replace(static, _model=Chain((rows,)), _n_calibration=None)
 
 
-def _shape(static: PredictiveDistribution, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's median and its spread below and above, in the units the network was fitted in."""
-    low, median, high = static._model.forward(np.array([[-_REACH, 0, _REACH]])).T
-    return median, np.maximum((median - low) / _REACH, floor), np.maximum((high - median) / _REACH, floor)
+def _shape(static: PredictiveDistribution, typical: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's median, and its spreads below and above, in the units of the network's fit.
+
+    Under ties a row can have no spread, and nothing could then widen it, so there is a floor.
+    """
+    quantiles = static._model.forward(np.array([[-_REACH, 0, _REACH]]))
+    return quantiles[:, 1], np.maximum(np.diff(quantiles) / _REACH, typical / 10)

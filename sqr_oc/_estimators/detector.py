@@ -26,7 +26,10 @@ def _has_regressor(detector: "OrthonormalCertificateDetector") -> bool:
 
 
 def _can_stream(detector: "OrthonormalCertificateDetector") -> bool:
-    if detector.method in _CLOSED_FORMS and kind_of(detector.featurizer) in ("passthrough", "module"):
+    if detector.method in _CLOSED_FORMS and kind_of(detector.featurizer) in (
+        "passthrough",
+        "module",
+    ):
         return True
     raise AttributeError(
         "partial_fit needs given features (featurizer='passthrough' or a torch module) and a "
@@ -142,7 +145,11 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         earlier = self._certifier if self.__sklearn_is_fitted__() else None
         if earlier and not earlier.moments:
             raise ValueError("The last fit was not a closed form, so it cannot be extended.")
-        batches = self._training_batches(self._read(X, ordered=False), y) if earlier else self._start(X, y, rng)
+        batches = (
+            self._training_batches(self._read(X, ordered=False), y)
+            if earlier
+            else self._start(X, y, rng)
+        )
         self._adopt(fit_closed_form(batches, self._bottom(), rng, earlier=earlier))
         return self
 
@@ -171,7 +178,9 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         """Each input column's share of the blame, `(n, n_columns)`. A row sums to 1."""
         if self._check_fitted()._ordinary is None:
             raise ValueError("explain_unfamiliar needs a detector fitted on a table of columns.")
-        return blame(lambda rows: self._score(rows, recall=False), self._read(as_table(X)), self._ordinary)
+        return blame(
+            lambda rows: self._score(rows, recall=False), self._read(as_table(X)), self._ordinary
+        )
 
     @property
     def predict_interval(self) -> Any:
@@ -181,7 +190,9 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         """
         # scikit-learn's `available_if` would replace this message with its own.
         if not _has_regressor(self):
-            raise AttributeError("predict_interval needs a regressor: use featurizer=SQRRegressor().")
+            raise AttributeError(
+                "predict_interval needs a regressor: use featurizer=SQRRegressor()."
+            )
         return self._predict_interval
 
     def threshold(self, percentile: float) -> float:
@@ -220,12 +231,16 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
             "normalize": rules.FLAG,
             "false_alarm_rate": rules.RATE,
             "layer": rules.Rule(
-                lambda layer: layer is None or (is_module and isinstance(layer, str | list | tuple)),
+                lambda layer: (
+                    layer is None or (is_module and isinstance(layer, str | list | tuple))
+                ),
                 "None, or a name or list of names when featurizer is a torch module",
             ),
             "method": rules.one_of(*_CLOSED_FORMS, "trained", "nonlinear"),
             "per_class": rules.FLAG,
-            "n_certificates": rules.Rule(lambda k: k is None, "None with method='whitened', which keeps every direction")
+            "n_certificates": rules.Rule(
+                lambda k: k is None, "None with method='whitened', which keeps every direction"
+            )
             if self.method == "whitened"
             else rules.COUNT.or_else(None),
             "loss": rules.one_of("squared")

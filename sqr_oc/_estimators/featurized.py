@@ -47,7 +47,9 @@ class FeaturizedEstimator(Estimator):
             from sqr_oc._training.activations import ModuleFeaturizer
 
             size = int(self.batch_size)
-            self._featurizer = ModuleFeaturizer.of(self.featurizer, self.layer, self._normalize, size)
+            self._featurizer = ModuleFeaturizer.of(
+                self.featurizer, self.layer, self._normalize, size
+            )
         elif self._kind == "regressor":
             self.featurizer_ = fit_nested(clone(self.featurizer), X, y)
             self._featurizer = HiddenLayers.of(self.featurizer_)
@@ -79,7 +81,9 @@ class FeaturizedEstimator(Estimator):
             if self._kind != "module" or is_frame(X) or isinstance(X, np.ndarray):
                 schema = self._schema = self._learn_columns(X := as_table(X))
                 ordinary = ordinary_values(schema.read(X), schema, rng)
-                self._ordinary = [[schema.label_of(j, v) for v in row] for j, row in enumerate(ordinary)]
+                self._ordinary = [
+                    [schema.label_of(j, v) for v in row] for j, row in enumerate(ordinary)
+                ]
 
     def _read(self, X: Any, *, ordered: bool = True) -> Any:
         """X, checked, in the form that the featurizer takes."""

@@ -32,7 +32,9 @@ class HiddenLayers(Featurizer):
         nest = innermost(self.model)
         core = nest.core
         if not np.array_equal(core._network.head[0].weight, self.network.head[0].weight):
-            raise ValueError("The regressor was refitted after the detector. Fit the detector again.")
+            raise ValueError(
+                "The regressor was refitted after the detector. Fit the detector again."
+            )
         cells, standardiser = core._cells(nest.prepare(table)), core._encoder.standardiser
         extra = standardiser.novelty_if_left_out(cells) if training else np.zeros(len(cells), int)
         for rows in row_batches(len(cells)):

@@ -69,7 +69,9 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
             log_std = log_mean + (std**2 + np.log(-np.expm1(-(std**2)))) / 2
         return exp_or_warn(log_mean) - self._offset, exp_or_warn(log_std)
 
-    def inverse_quantiles(self, mean: ArrayLike, std: ArrayLike, quantiles: ArrayLike) -> np.ndarray:
+    def inverse_quantiles(
+        self, mean: ArrayLike, std: ArrayLike, quantiles: ArrayLike
+    ) -> np.ndarray:
         """Quantiles in original units, of a normal in transformed units.
 
         The result has shape `(n,)` for one level, and `(n, k)` for a sequence of levels.

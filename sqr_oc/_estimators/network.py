@@ -20,7 +20,6 @@ from sqr_oc._inputs.encoder import Encoder
 from sqr_oc._inputs.rows import Rows
 from sqr_oc._inputs.table import as_table, drop_unweighted
 from sqr_oc._inputs.vectors import one_target
-from sqr_oc._lab import L
 from sqr_oc._training.settings import count_members, resolve
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
@@ -183,7 +182,12 @@ class NetworkEstimator(Estimator, ABC):
         return folds
 
     def _calibrate(
-        self, rows: Rows, given: Rows | None, folds: np.ndarray, rng: np.random.Generator, adding: bool
+        self,
+        rows: Rows,
+        given: Rows | None,
+        folds: np.ndarray,
+        rng: np.random.Generator,
+        adding: bool,
     ) -> None:
         scores = self._scores if adding and self.calibrate else None
         if self.calibrate and (given is not None or folds.size):
@@ -202,7 +206,9 @@ class NetworkEstimator(Estimator, ABC):
     def _cells(self, X: Any) -> np.ndarray:
         return self._read_cells(X, self._check_fitted()._schema)
 
-    def _distribution(self, cells: np.ndarray, bounds: tuple[Map, ...] = ()) -> PredictiveDistribution:
+    def _distribution(
+        self, cells: np.ndarray, bounds: tuple[Map, ...] = ()
+    ) -> PredictiveDistribution:
         network, target = self._network, self._target
         values = by_chunks(
             lambda rows: network.values(self._encoder.transform(cells[rows])),
@@ -211,5 +217,10 @@ class NetworkEstimator(Estimator, ABC):
         )
         model = Chain((*self._level_map, PiecewiseLinear(network.knots, values), target.decode))
         return PredictiveDistribution(
-            len(cells), model, Chain(bounds), target.ties.centre, target.ties.values, self._n_calibration
+            len(cells),
+            model,
+            Chain(bounds),
+            target.ties.centre,
+            target.ties.values,
+            self._n_calibration,
         )

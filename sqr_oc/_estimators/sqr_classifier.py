@@ -124,7 +124,9 @@ class SQRClassifier(ClassifierMixin, NetworkEstimator):
         _refuse_gaps(y, name)
         unknown = y[~np.isin(y, self.classes_)]
         if len(unknown):
-            raise ValueError(f"{name} has the label {unknown[0]!r}, which is not in {self.classes_}.")
+            raise ValueError(
+                f"{name} has the label {unknown[0]!r}, which is not in {self.classes_}."
+            )
         return (y == self.classes_[1]).astype(float)
 
     def _code_target(self, y: np.ndarray) -> TargetCoding:

@@ -83,7 +83,9 @@ class TransformedQuantileRegressor(WrappingRegressor):
         if sample_weight is not None:
             X, y, sample_weight = drop_unweighted(X, y, sample_weight)
         y = self._read_target(y, "y")
-        transformer = LogStandardTargetTransformer() if self.transformer is None else self.transformer
+        transformer = (
+            LogStandardTargetTransformer() if self.transformer is None else self.transformer
+        )
         self.transformer_ = clone(transformer).fit(y[:, None])
         transformed = transform_target(self.transformer_, y)
         self._check_monotone(y, transformed)
@@ -123,8 +125,12 @@ class TransformedQuantileRegressor(WrappingRegressor):
         steps = np.diff(transformed[np.argsort(y)])
         slack = 1e-9 * np.ptp(transformed)
         if (steps > slack).any() and (steps < -slack).any():
-            raise ValueError(f"{name} is not monotone on this y, so quantiles cannot pass through it.")
-        back = getattr(self.transformer_, "inverse_transform", lambda _: np.nan)(transformed[:, None])
+            raise ValueError(
+                f"{name} is not monotone on this y, so quantiles cannot pass through it."
+            )
+        back = getattr(self.transformer_, "inverse_transform", lambda _: np.nan)(
+            transformed[:, None]
+        )
         if not np.median(np.abs(np.ravel(back) - y)) <= 1e-3 * np.ptp(y) + 1e-9 * np.abs(y).max():
             raise ValueError(
                 f"The inverse_transform of {name} does not undo its transform. Give it a true "

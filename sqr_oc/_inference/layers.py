@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqr_oc._lab import L
-
 
 @dataclass
 class Dense:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqr_oc._inputs.chunks import sample_rows
-from sqr_oc._lab import L
 from sqr_oc._inputs.standardiser import Standardiser
 from sqr_oc._inputs.table import Schema
 
@@ -51,7 +50,9 @@ class Encoder:
             for j, categories in schema.categories.items()
             if len(categories) > np.count_nonzero(standardiser.indicator_columns == j)
         }
-        return cls(standardiser, inputs.astype(int), _RAMP_HEIGHT * gain, _RAMP_HEIGHT * shift, tallies)
+        return cls(
+            standardiser, inputs.astype(int), _RAMP_HEIGHT * gain, _RAMP_HEIGHT * shift, tallies
+        )
 
     @property
     def groups(self) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqr_oc._inputs.encoder import Encoder
-from sqr_oc._lab import L
 
 
 @dataclass
@@ -29,4 +28,4 @@ class Rows:
 
     def jittered_targets(self, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The targets of these rows, each drawn uniformly from its cell."""
-        return self.targets[index] + L.get("jitter", 1.0) * self.widths[index] * rng.uniform(-0.5, 0.5, index.shape)
+        return self.targets[index] + self.widths[index] * rng.uniform(-0.5, 0.5, index.shape)

@@ -41,7 +41,9 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
 
 
-def drop_unweighted(X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+def drop_unweighted(
+    X: Any, y: np.ndarray, sample_weight: Any
+) -> tuple[Any, np.ndarray, np.ndarray]:
     """The rows of positive weight, and their weights scaled to a mean of 1."""
     weights = read_weights(sample_weight, len(y))
     if not weights.all():

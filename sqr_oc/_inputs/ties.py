@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqr_oc._inputs.scaling import centre_and_scale
-from sqr_oc._lab import L
 
 # A target is discrete when two rows often tie and a new value is rare.
 _TIE_CHANCE = 0.05

@@ -26,7 +26,9 @@ class ModuleFeaturizer(Featurizer):
     checksum: float
 
     @classmethod
-    def of(cls, module: nn.Module, layer: Any, normalize: bool, batch_size: int) -> "ModuleFeaturizer":
+    def of(
+        cls, module: nn.Module, layer: Any, normalize: bool, batch_size: int
+    ) -> "ModuleFeaturizer":
         """Check the layer names. None stands for the module's own output."""
         layers = [""] if layer is None else [layer] if isinstance(layer, str) else list(layer)
         known = [name for name, _ in module.named_modules(remove_duplicate=False)]
@@ -65,7 +67,9 @@ class ModuleFeaturizer(Featurizer):
             # Iterating a DataLoader draws from the global generator.
             with torch.random.fork_rng(devices=[]):
                 for item in table:
-                    inputs, labels, *_ = [*item, None] if isinstance(item, list | tuple) else (item, None)
+                    inputs, labels, *_ = (
+                        [*item, None] if isinstance(item, list | tuple) else (item, None)
+                    )
                     if not isinstance(inputs, Tensor):
                         raise TypeError(
                             "The DataLoader must yield a tensor or (tensor, labels); "
@@ -83,7 +87,9 @@ class ModuleFeaturizer(Featurizer):
         tensors = chain(self.module.parameters(), self.module.buffers(), [inputs])
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), inputs)
         # The copy keeps an in-place first layer from writing into the caller's data.
-        inputs = inputs.to(like.device, like.dtype if inputs.is_floating_point() else None, copy=True)
+        inputs = inputs.to(
+            like.device, like.dtype if inputs.is_floating_point() else None, copy=True
+        )
         with ExitStack() as undo, torch.no_grad(), torch.autocast(like.device.type, enabled=False):
             for part in self.module.modules():
                 undo.callback(setattr, part, "training", part.training)
@@ -96,7 +102,9 @@ class ModuleFeaturizer(Featurizer):
             self.module(inputs)
         for name, outputs in found.items():
             if not outputs or any(len(output) != len(inputs) for output in outputs):
-                raise ValueError(f"The layer {name!r} gave no output with one row an input. Choose another.")
+                raise ValueError(
+                    f"The layer {name!r} gave no output with one row an input. Choose another."
+                )
         return np.hstack([output for outputs in found.values() for output in outputs])
 
     def _pool(self, output: Any) -> np.ndarray:
@@ -104,7 +112,9 @@ class ModuleFeaturizer(Featurizer):
             output = next(iter(output.values() if isinstance(output, Mapping) else output))
         if output.ndim == 3 and not any(isinstance(m, nn.Conv1d) for m in self.module.modules()):
             output = output.mT  # tokens come before width, except in a 1-D convolution
-        output = output.flatten(2).mean(dim=2) if output.ndim > 2 else output.reshape(len(output), -1)
+        output = (
+            output.flatten(2).mean(dim=2) if output.ndim > 2 else output.reshape(len(output), -1)
+        )
         features = output.cpu().double().numpy().copy()
         return unit_rows(features) if self.normalize else features
 

@@ -28,7 +28,9 @@ def train_linear(
         )
         rate = 0.1 / features.shape[1] ** 0.5
         rows = (features - mean) / scale
-        _minimise(lambda x: layer.loss(x) + penalty * layer.penalty(), layer, rows, rate, steps, rng)
+        _minimise(
+            lambda x: layer.loss(x) + penalty * layer.penalty(), layer, rows, rate, steps, rng
+        )
     components = layer.weight.detach().numpy().astype(float)
     left, lengths, right = np.linalg.svd(components, full_matrices=False)
     if lengths[-1] < 0.1:
@@ -45,11 +47,18 @@ def train_nonlinear(
     mean, scale = _centre_and_scale(features, "squared")
     with isolated(_CPU):
         layer = NonlinearCertificates(
-            features.shape[1], k, loss=loss, generator=_generator(rng), device=_CPU, dtype=torch.float32
+            features.shape[1],
+            k,
+            loss=loss,
+            generator=_generator(rng),
+            device=_CPU,
+            dtype=torch.float32,
         )
 
         def objective(x: Tensor) -> Tensor:
-            return layer.loss(x) + penalty * (layer.gradient_penalty(x) + 0.1 * layer.diversity_penalty(x))
+            return layer.loss(x) + penalty * (
+                layer.gradient_penalty(x) + 0.1 * layer.diversity_penalty(x)
+            )
 
         _minimise(objective, layer, (features - mean) / scale, 0.02, steps, rng)
         probe = torch.from_numpy((features[:_BATCH] - mean) / scale).float()

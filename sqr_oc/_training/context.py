@@ -27,5 +27,9 @@ def find_device(name: Any) -> torch.device:
 @contextmanager
 def isolated(device: torch.device) -> Iterator[None]:
     """Switch gradients on and autocast off, for this thread and this block only."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
         yield

@@ -47,7 +47,9 @@ class Feed:
         if self._features is None:
             features = self._tensor(rows.features(index.ravel(), np.float32))
         else:
-            features = self._features.index_select(0, torch.from_numpy(index.ravel()).to(self.device))
+            features = self._features.index_select(
+                0, torch.from_numpy(index.ravel()).to(self.device)
+            )
         targets = rows.jittered_targets(index, self.rng)
         weights = np.atleast_2d(rows.weights[index] * allowed)
         return Batch(features.unflatten(0, index.shape), *map(self._tensor, (targets, weights)))
@@ -57,7 +59,9 @@ class Feed:
         width = len(self.rows.encoder.groups)
         if len(self.rows) * width > _CACHED_NUMBERS:
             return None
-        features = by_chunks(lambda rows: self.rows.features(rows, np.float32), len(self.rows), width)
+        features = by_chunks(
+            lambda rows: self.rows.features(rows, np.float32), len(self.rows), width
+        )
         return self._tensor(np.ascontiguousarray(features))
 
     def _tensor(self, values: np.ndarray) -> Tensor:

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from sqr_oc._inference.networks import Network
-from sqr_oc._training.settings import Settings
 from sqr_oc._inputs.chunks import sample_rows
 from sqr_oc._inputs.rows import Rows
 from sqr_oc._training import loop
 from sqr_oc._training.context import find_device, isolated
 from sqr_oc._training.data import Feed
 from sqr_oc._training.models import GaussianEnsemble, QuantileEnsemble
+from sqr_oc._training.settings import Settings
 
 _MAX_VALIDATION_ROWS = 5000
 

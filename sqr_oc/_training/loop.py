@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 import torch
 from tqdm.auto import tqdm
 
-from sqr_oc._training.settings import Settings
-from sqr_oc._lab import L
 from sqr_oc._training.data import Batch
 from sqr_oc._training.models import Ensemble
 from sqr_oc._training.optimiser import Optimiser
+from sqr_oc._training.settings import Settings
 from sqr_oc.exceptions import DivergenceError
 
 _AVERAGING = 0.98
@@ -32,7 +31,11 @@ class History:
 
 
 def run(
-    model: Ensemble, batches: Iterator[Batch], validation: Batch | None, settings: Settings, resumed: bool
+    model: Ensemble,
+    batches: Iterator[Batch],
+    validation: Batch | None,
+    settings: Settings,
+    resumed: bool,
 ) -> History:
     """Train `model`, and leave it with the averaged weights that validated best."""
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
@@ -46,7 +49,10 @@ def run(
     with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
         while history.steps < settings.steps and waited < _PATIENCE:
             # Noisy tables peak early, so the checks start close together.
-            stop = min(settings.steps, history.steps + max(10, min(history.steps // 5, settings.steps // 20)))
+            stop = min(
+                settings.steps,
+                history.steps + max(10, min(history.steps // 5, settings.steps // 20)),
+            )
             losses = []
             for step in range(history.steps, stop):
                 features, targets, row_weights = next(batches)
@@ -71,11 +77,12 @@ def run(
             bar.set_postfix(loss=history.training[-1], refresh=False)
             bar.update(len(losses))
 
-    ran_away = min(history.training) > 100 if start_loss is None else best_loss > 10 + 3 * abs(start_loss)
+    ran_away = (
+        min(history.training) > 100 if start_loss is None else best_loss > 10 + 3 * abs(start_loss)
+    )
     if ran_away:
         raise _diverged(settings, "the loss is far above that of an untrained network")
     weights.copy_(best)
-    L["last"] = history
     return history
 
 

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from sqr_oc._inference import networks
 from sqr_oc._inference.layers import Dense
 from sqr_oc._training.settings import Settings
-from sqr_oc._lab import L
 from sqr_oc.nn import LevelInputHead, MonotoneQuantileHead, SimultaneousQuantileLoss
 from sqr_oc.nn._linear import Linear
 
@@ -107,7 +106,9 @@ class QuantileEnsemble(Ensemble):
             super().__init__(groups, sizes, settings, rng)
             self.head = MonotoneQuantileHead(self.width, **self.factory)
         self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
-        self.fixed_levels = torch.linspace(1 / 32, 31 / 32, 16, dtype=torch.float32, device=rng.device)
+        self.fixed_levels = torch.linspace(
+            1 / 32, 31 / 32, 16, dtype=torch.float32, device=rng.device
+        )
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         hidden = self.hidden(features)

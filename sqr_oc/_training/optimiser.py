@@ -9,8 +9,6 @@ from itertools import groupby
 import torch
 from torch import Tensor, nn
 
-from sqr_oc._lab import L
-
 _MOMENTUM = 0.9
 _SECOND_MOMENTUM = 0.99
 # Jordan et al. (2024), "Muon: an optimizer for hidden layers in neural networks".
@@ -67,5 +65,7 @@ class Optimiser:
         self._second.lerp_(gradient[rest].square(), 1 - _SECOND_MOMENTUM)
         unbias = (1 - _SECOND_MOMENTUM**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
         self.weights[rest].addcdiv_(
-            self._momentum[rest] * self._shares, self._second.sqrt().add_(1e-9), value=-rate * unbias
+            self._momentum[rest] * self._shares,
+            self._second.sqrt().add_(1e-9),
+            value=-rate * unbias,
         )

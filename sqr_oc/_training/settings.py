@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc._lab import L
-
 _SMALL = 2000
 # From here on one network is as good as an ensemble, at a fraction of the cost.
 _LARGE = 50_000

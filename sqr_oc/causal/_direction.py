@@ -4,14 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
-from sqr_oc._inputs.chunks import sample_rows
-from sqr_oc._inputs.parameters import draw_seed
-from sqr_oc._inputs.vectors import read_target
-from sqr_oc.metrics import pinball_loss
 
 _LEVELS = np.arange(1, 20) / 20
 _MIN_ROWS, _MAX_ROWS = 20, 3000
@@ -29,5 +23,13 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
 
 
 def _fit(cause: np.ndarray, effect: np.ndarray, seed: int) -> np.ndarray:
-    model = SQRRegressor((32, 32), n_members=1, batch_size=-(-len(cause) // 4), max_iter=40, validation_fraction=0, calibrate=False, random_state=seed)
+    model = SQRRegressor(
+        (32, 32),
+        n_members=1,
+        batch_size=-(-len(cause) // 4),
+        max_iter=40,
+        validation_fraction=0,
+        calibrate=False,
+        random_state=seed,
+    )
     return model.fit(cause[:, None], effect).predict(cause[:, None], _LEVELS)

@@ -67,7 +67,9 @@ def quantile_treatment_effect(
     X = as_table(X)
     y, flags = read_target(y, len(X)), read_target(treated, len(X), "treated")
     levels, ends = np.atleast_1d(read_levels(quantiles)), interval_levels(confidence_level)
-    rules.Rule(lambda n: rules.COUNT.accepts(n) and n >= 2, "at least 2").check("n_bootstrap", n_bootstrap)
+    rules.Rule(lambda n: rules.COUNT.accepts(n) and n >= 2, "at least 2").check(
+        "n_bootstrap", n_bootstrap
+    )
     if not np.isin(flags, (0, 1)).all():
         raise ValueError(f"treated must be boolean, or 0 and 1; it holds {np.unique(flags)[:5]}.")
     if min(flags.sum(), (1 - flags).sum()) < _MIN_ROWS:
@@ -76,7 +78,9 @@ def quantile_treatment_effect(
         )
 
     template = SQRRegressor() if estimator is None else estimator
-    seeds = np.random.default_rng(rules.draw_seed(random_state)).integers(2**31, size=n_bootstrap + 1)
+    seeds = np.random.default_rng(rules.draw_seed(random_state)).integers(
+        2**31, size=n_bootstrap + 1
+    )
     effects, *averages = Parallel(n_jobs)(
         delayed(_effects)(template, X, y, flags, levels, int(seed), resample=i > 0)
         for i, seed in enumerate(seeds)
@@ -87,7 +91,13 @@ def quantile_treatment_effect(
 
 
 def _effects(
-    template: Any, X: Any, y: np.ndarray, flags: np.ndarray, levels: np.ndarray, seed: int, resample: bool
+    template: Any,
+    X: Any,
+    y: np.ndarray,
+    flags: np.ndarray,
+    levels: np.ndarray,
+    seed: int,
+    resample: bool,
 ) -> np.ndarray:
     """Every row's effects, or with `resample`, their average in one bootstrap sample."""
     rng, total = np.random.default_rng(seed), np.zeros(len(y))

@@ -11,7 +11,9 @@ from sqr_oc.distributions import PredictiveDistribution
 _CRPS_SCORES = np.linspace(-5, 5, 401)
 
 
-def coverage(y: ArrayLike, intervals: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+def coverage(
+    y: ArrayLike, intervals: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """The share of y inside its closed interval. `intervals` has shape `(n, 2)`."""
     lower, upper = _ends(intervals)
     y = read_target(y, len(lower))
@@ -39,7 +41,11 @@ def interval_score(
 
 
 def pinball_loss(
-    y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike, *, sample_weight: ArrayLike | None = None
+    y: ArrayLike,
+    predicted: ArrayLike,
+    quantiles: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """The mean pinball loss of `predicted = model.predict(X, quantiles)`. Lower is better."""
     levels, y, predicted = read_levels(quantiles), read_target(y), np.asarray(predicted, float)
@@ -80,7 +86,10 @@ def calibration_curve(
     """
     y = _paired(y, distribution)[:, None]
     levels = np.arange(1, 20) / 20 if quantiles is None else np.atleast_1d(read_levels(quantiles))
-    predicted, weights = distribution._at_scores(ndtri(levels)[None]), read_weights(sample_weight, len(y))
+    predicted, weights = (
+        distribution._at_scores(ndtri(levels)[None]),
+        read_weights(sample_weight, len(y)),
+    )
     under, at_most = (np.average(side, 0, weights) for side in (y < predicted, y <= predicted))
     return levels, levels.clip(under, at_most)
 

@@ -33,7 +33,9 @@ class _Certificates(nn.Module):
         Under cross-entropy a certificate's value is its probability, not its logit.
         """
         outputs = self(features)
-        return (outputs.sigmoid() if self.loss_name == "cross_entropy" else outputs).square().sum(-1)
+        return (
+            (outputs.sigmoid() if self.loss_name == "cross_entropy" else outputs).square().sum(-1)
+        )
 
 
 class OrthonormalCertificates(_Certificates):

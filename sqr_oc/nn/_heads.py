@@ -47,7 +47,13 @@ class MonotoneQuantileHead(nn.Module):
         if n_knots < 3 or n_knots % 2 == 0:
             raise ValueError(f"n_knots must be an odd number of at least 3; got {n_knots}.")
         self.linear = Linear(
-            in_features, n_knots, n_members, gain=0.1, generator=generator, device=device, dtype=dtype
+            in_features,
+            n_knots,
+            n_members,
+            gain=0.1,
+            generator=generator,
+            device=device,
+            dtype=dtype,
         )
         knots = torch.linspace(-_REACH, _REACH, n_knots, device=device, dtype=dtype)
         self.register_buffer("knots", knots)

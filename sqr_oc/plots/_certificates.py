@@ -41,6 +41,13 @@ class CertificateDisplay(Display):
             (self.scores, WARNING, f"given rows ({flagged:.0%} flagged)"),
         ]:
             shares = np.full(len(scores), 1 / len(scores))
-            ax.hist(scores.clip(min=low), bins.tolist(), weights=shares, color=colour, alpha=0.6, label=label)
+            ax.hist(
+                scores.clip(min=low),
+                bins.tolist(),
+                weights=shares,
+                color=colour,
+                alpha=0.6,
+                label=label,
+            )
         ax.axvline(self.threshold, color="black", linestyle="--", label="threshold")
         ax.set(xscale="log", xlabel="certificate score", ylabel="share of rows")

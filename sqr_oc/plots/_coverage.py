@@ -53,14 +53,18 @@ class CoverageDisplay(Display):
         hits = np.bincount(codes, (lower <= y) & (y <= upper), minlength=len(names))
         used = np.flatnonzero(counts)
         groups = [names[i] for i in used]
-        return cls(groups, hits[used] / counts[used], counts[used], confidence_level, label).plot(ax)
+        return cls(groups, hits[used] / counts[used], counts[used], confidence_level, label).plot(
+            ax
+        )
 
     def _draw(self, ax: "Axes") -> None:
         pairs = list(zip(self.coverage, self.counts.tolist(), strict=True))
         ends = np.array([binomtest(round(share * n), n).proportion_ci() for share, n in pairs])
         positions = np.arange(len(self.groups))
         errors = np.abs(ends.T - self.coverage)
-        ax.errorbar(positions, self.coverage, errors, fmt="o", color=MODEL, capsize=3, label="observed")
+        ax.errorbar(
+            positions, self.coverage, errors, fmt="o", color=MODEL, capsize=3, label="observed"
+        )
         ax.axhline(self.confidence_level, color="0.5", linestyle=":", label="nominal")
         ticks = [f"{name}\n(n={n})" for name, n in zip(self.groups, self.counts, strict=True)]
         ax.set_xticks(positions, ticks, fontsize="small")
@@ -75,9 +79,15 @@ def _groups(values: np.ndarray, n_bins: int) -> tuple[list[str], np.ndarray]:
     distinct, found = np.unique(present, return_inverse=True)
     names = [str(value) for value in distinct]
     if ordered and len(distinct) > n_bins:
-        edges = np.unique(np.sort(present)[np.linspace(0, len(present) - 1, n_bins + 1).astype(int)])
+        edges = np.unique(
+            np.sort(present)[np.linspace(0, len(present) - 1, n_bins + 1).astype(int)]
+        )
         found = edges[1:-1].searchsorted(present, "right")
-        shown = np.datetime_as_string(edges, "D") if edges.dtype.kind == "M" else map("{:.4g}".format, edges)
+        shown = (
+            np.datetime_as_string(edges, "D")
+            if edges.dtype.kind == "M"
+            else map("{:.4g}".format, edges)
+        )
         names = [f"{low} to\n{high}" for low, high in pairwise(shown)]
     codes = np.full(len(values), len(names))
     codes[~gaps] = found

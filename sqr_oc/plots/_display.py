@@ -23,7 +23,9 @@ class Display(ABC):
             try:
                 from matplotlib import pyplot
             except ImportError as error:
-                raise ImportError("sqr_oc.plots needs matplotlib: pip install matplotlib") from error
+                raise ImportError(
+                    "sqr_oc.plots needs matplotlib: pip install matplotlib"
+                ) from error
             ax = pyplot.subplots(layout="constrained")[1]
         self._draw(ax)
         ax.legend(loc="best", fontsize="small")

@@ -53,7 +53,9 @@ class IntervalDisplay(Display):
         for i, level in enumerate(sorted(self.intervals, reverse=True)):
             low, high = self.intervals[level].T
             label = f"{100 * level:g}% interval"
-            ax.fill_between(self.x, low, high, color=MODEL, alpha=0.15 + 0.1 * min(i, 4), lw=0, label=label)
+            ax.fill_between(
+                self.x, low, high, color=MODEL, alpha=0.15 + 0.1 * min(i, 4), lw=0, label=label
+            )
         ax.plot(self.x, self.median, color=MODEL, label="median")
         if self.y is not None:
             ax.plot(self.x, self.y, ".", color="black", markersize=2, alpha=0.5, label="observed")
@@ -62,5 +64,7 @@ class IntervalDisplay(Display):
         edges = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]]
         runs = np.flatnonzero(np.diff(np.r_[True, self.familiar, True])).reshape(-1, 2)
         for i, (start, stop) in enumerate(edges[runs]):
-            ax.axvspan(start, stop, color=WARNING, alpha=0.2, lw=0, label=None if i else "unfamiliar")
+            ax.axvspan(
+                start, stop, color=WARNING, alpha=0.2, lw=0, label=None if i else "unfamiliar"
+            )
         ax.set(xlabel=self.x_label, ylabel="y")

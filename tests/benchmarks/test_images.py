@@ -11,7 +11,9 @@ LABELS = np.arange(10, dtype=np.uint8)
 
 
 def idx(values):
-    return bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
+    return (
+        bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
+    )
 
 
 def write(name, folder):
@@ -24,7 +26,10 @@ def write(name, folder):
             part.tofile(folder / f"data_batch_{i}.bin")
     elif name == "svhn":
         for part in ["train", "test"]:
-            content = {"X": PIXELS.transpose(2, 3, 1, 0), "y": np.where(LABELS, LABELS, 10)[:, None]}
+            content = {
+                "X": PIXELS.transpose(2, 3, 1, 0),
+                "y": np.where(LABELS, LABELS, 10)[:, None],
+            }
             savemat(folder / f"{part}_32x32.mat", content)
     else:
         for stem in ["train", "t10k"]:

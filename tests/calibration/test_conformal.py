@@ -47,7 +47,9 @@ def test_the_finite_sample_bound_holds_for_a_bad_model(case, logged):
         y = TARGETS[case](y)
         for i in range(21):
             model.conformalize(np.delete(X, i, 0), np.delete(y, i))
-            found.append([coverage(y[[i]], model.predict_interval(X[[i]], c)) for c in (0.5, 0.8, 0.9)])
+            found.append(
+                [coverage(y[[i]], model.predict_interval(X[[i]], c)) for c in (0.5, 0.8, 0.9)]
+            )
     assert (np.mean(found, axis=0) >= [0.5, 0.8, 0.9]).all()
     if case == "continuous":
         assert (np.mean(found, axis=0) <= np.add([0.5, 0.8, 0.9], 4 / 21)).all()
@@ -56,7 +58,9 @@ def test_the_finite_sample_bound_holds_for_a_bad_model(case, logged):
 def test_the_default_map_recovers_a_known_miscalibration():
     scores = np.random.default_rng(0).normal(0.5, 2, 5000)
     z = np.array([[-1.96, -1, 0, 1, 1.96]])
-    np.testing.assert_allclose(Scores(scores, np.ones(5000)).level_map().forward(z), 0.5 + 2 * z, atol=0.15)
+    np.testing.assert_allclose(
+        Scores(scores, np.ones(5000)).level_map().forward(z), 0.5 + 2 * z, atol=0.15
+    )
 
 
 def test_five_members_hold_out_every_row_once():
@@ -69,4 +73,6 @@ def test_the_threshold_is_where_the_p_value_crosses_the_rate(n, rate):
     rng = np.random.default_rng(0)
     reference = Reference(np.sort(rng.exponential(size=n)))
     scores = np.r_[np.geomspace(1e-3, 1e3, 2000), reference.scores]
-    np.testing.assert_array_equal(reference.p_values(scores) <= rate, scores > reference.threshold(rate))
+    np.testing.assert_array_equal(
+        reference.p_values(scores) <= rate, scores > reference.threshold(rate)
+    )

@@ -18,7 +18,9 @@ def trial(n):
 
 def test_recovers_an_effect_that_varies_with_the_level():
     X, y, treated = trial(5000)
-    result = quantile_treatment_effect(X, y, treated, LEVELS, estimator=quick(), n_bootstrap=5, random_state=0)
+    result = quantile_treatment_effect(
+        X, y, treated, LEVELS, estimator=quick(), n_bootstrap=5, random_state=0
+    )
     truth = 1 + X[:, 1:] + stats.norm.ppf(LEVELS)
     average = truth.mean(axis=0)
     assert np.abs(result.average - average).max() < 0.15 * np.ptp(average)
@@ -34,7 +36,9 @@ def test_jobs_do_not_change_the_result():
     assert (one.effects.shape, one.average.shape, one.interval.shape) == ((200, 1), (1,), (1, 2))
 
 
-@pytest.mark.parametrize(("treated", "message"), [(np.arange(50) % 3, "boolean"), (np.ones(50), "Each group")])
+@pytest.mark.parametrize(
+    ("treated", "message"), [(np.arange(50) % 3, "boolean"), (np.ones(50), "Each group")]
+)
 def test_refusals(treated, message):
     with pytest.raises(ValueError, match=message):
         quantile_treatment_effect(*trial(50)[:2], treated)

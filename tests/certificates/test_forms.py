@@ -32,13 +32,18 @@ def auc(model, inside, outside):
 def test_whitened_is_the_mahalanobis_distance():
     X, fresh = embeddings(3000), embeddings(50, seed=1)
     model = detector().fit(X)
-    np.testing.assert_allclose(-model.score_samples(fresh), EmpiricalCovariance().fit(X).mahalanobis(fresh), rtol=0.02)
+    np.testing.assert_allclose(
+        -model.score_samples(fresh), EmpiricalCovariance().fit(X).mahalanobis(fresh), rtol=0.02
+    )
     np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(12), atol=1e-12)
 
 
 def test_bottom_is_the_last_principal_components():
     X = embeddings(500)
-    model, last = detector(method="bottom", n_certificates=3).fit(X), PCA().fit(X).transform(X)[:, -3:]
+    model, last = (
+        detector(method="bottom", n_certificates=3).fit(X),
+        PCA().fit(X).transform(X)[:, -3:],
+    )
     np.testing.assert_allclose(-model.score_samples(X), (last**2).sum(axis=1))
 
 
@@ -48,7 +53,9 @@ def test_leaving_out_equals_refitting(copies):
     row = embeddings(1, seed=1, spreads=1)
     whole = LinearForm.whitened(Moments.of(np.vstack([rest, *[row] * copies])))
     refitted = LinearForm.whitened(Moments.of(rest))
-    np.testing.assert_allclose(leave_out(whole.score(row), 60 + copies, copies), refitted.score(row), rtol=1e-3)
+    np.testing.assert_allclose(
+        leave_out(whole.score(row), 60 + copies, copies), refitted.score(row), rtol=1e-3
+    )
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
@@ -93,7 +100,9 @@ def test_per_class_sees_between_the_classes(method):
         return np.r_[embeddings(600, seed), embeddings(600, seed + 1) + 4 * ROTATION[0]]
 
     settings = {} if method == "whitened" else {"n_certificates": 3, "n_steps": 400}
-    model = detector(method=method, per_class=True, **settings).fit(two_classes(0), np.repeat(["b", "a"], 600))
+    model = detector(method=method, per_class=True, **settings).fit(
+        two_classes(0), np.repeat(["b", "a"], 600)
+    )
     assert auc(model, two_classes(2), embeddings(300, 4) + 2 * ROTATION[0]) > 0.99
     assert 0.025 < np.mean(model.predict(two_classes(2)) == -1) < 0.08
     assert model.classes_.tolist() == ["a", "b"]
@@ -108,7 +117,7 @@ def test_theorem_1_bounds_both_tails(k):
         norms = np.sqrt(-model.score_samples(embeddings(100_000, 1, spreads)))
         t = spreads[:k].max() * np.array([0.5, 1, 2, 3])
         bound = model.tail_bound(t, covariance)
-        np.testing.assert_allclose(bound, np.exp(-np.array([0.5, 1, 2, 3]) ** 2 / 2), rtol=0.2)
+        np.testing.assert_allclose(bound, np.exp(-(np.array([0.5, 1, 2, 3]) ** 2) / 2), rtol=0.2)
         assert ((norms[:, None] - norms.mean() >= t).mean(axis=0) <= bound).all()
     with pytest.raises(ValueError, match="bottom"):
         detector().fit(embeddings(50)).tail_bound(1)
@@ -118,7 +127,9 @@ def test_moments_in_pieces_lose_no_digits():
     X = 1e9 + embeddings(300)
     total = Moments.of(X[:1]).plus(Moments.of(X[1:200])).plus(Moments.of(X[200:]))
     np.testing.assert_allclose(total.scatter / 299, np.cov(X.T), atol=1e-5)
-    np.testing.assert_allclose(total.plus(Moments.of(X[:50]), -1).scatter / 249, np.cov(X[50:].T), atol=1e-5)
+    np.testing.assert_allclose(
+        total.plus(Moments.of(X[:50]), -1).scatter / 249, np.cov(X[50:].T), atol=1e-5
+    )
 
 
 def test_the_reservoir_is_uniform():

@@ -16,7 +16,9 @@ LEVELS = np.array([0.9, 0.001, 0.5, 0.3])
 def normal(mean=MEAN, std=STD, *output):
     knots = np.array([-1.0, 0.0, 1.0])
     rows = PiecewiseLinear(knots, np.c_[mean] + np.c_[std] * knots)
-    return PredictiveDistribution(len(mean), Chain((rows,)), Chain(output), np.mean(mean), np.empty(0))
+    return PredictiveDistribution(
+        len(mean), Chain((rows,)), Chain(output), np.mean(mean), np.empty(0)
+    )
 
 
 def through(function, inverse, distribution, **bounds):
@@ -31,7 +33,10 @@ def through(function, inverse, distribution, **bounds):
         (normal(MEAN, STD, Exp(0, 1, 0)), stats.lognorm(STD, scale=np.exp(MEAN))),
         (normal(MEAN, STD, Exp(1, 0.5, 2)), stats.lognorm(STD / 2, -2, np.exp(1 + MEAN / 2))),
         (through(np.log, np.exp, normal()), stats.lognorm(STD, scale=np.exp(MEAN))),
-        (through(lambda y: -np.log(y), lambda v: np.exp(-v), normal()), stats.lognorm(STD, scale=np.exp(-MEAN))),
+        (
+            through(lambda y: -np.log(y), lambda v: np.exp(-v), normal()),
+            stats.lognorm(STD, scale=np.exp(-MEAN)),
+        ),
         (through(np.arcsinh, np.sinh, normal()), stats.johnsonsu(-MEAN / STD, 1 / STD)),
     ],
     ids=["normal", "log", "log with offset", "any log", "decreasing", "arcsinh"],
@@ -41,7 +46,11 @@ def test_matches_scipy(ours, theirs):
     np.testing.assert_allclose(ours.interval(0.8), np.transpose(theirs.interval(0.8)))
     np.testing.assert_allclose(ours.mean(), theirs.mean(), rtol=1e-7)
     np.testing.assert_allclose(ours.std(), theirs.std(), rtol=1e-7)
-    for y in [theirs.ppf([0.2, 0.7, 0.99]), theirs.ppf(0.01), np.array([theirs.median()[0], -3, -3])]:
+    for y in [
+        theirs.ppf([0.2, 0.7, 0.99]),
+        theirs.ppf(0.01),
+        np.array([theirs.median()[0], -3, -3]),
+    ]:
         np.testing.assert_allclose(ours.cdf(y), theirs.cdf(y), atol=1e-12)
         np.testing.assert_allclose(ours.logpdf(y), theirs.logpdf(y), atol=1e-6)
 
@@ -62,7 +71,9 @@ def test_moments_and_cdf_match_draws_from_a_random_chain(seed):
     knots = np.linspace(-3, 3, 9)
     levels, rows = (PiecewiseLinear(knots, rng.random((n, 9)).cumsum(axis=1) - 2) for n in (1, 3))
     ties = PiecewiseLinear(np.array([-1.0, 0, 0.5, 2]), np.array([[-1.0, 0, 0, 1]]))
-    ours = PredictiveDistribution(3, Chain((levels, rows, ties)), Chain((Exp(0, 1, 0),)), 1, np.empty(0))
+    ours = PredictiveDistribution(
+        3, Chain((levels, rows, ties)), Chain((Exp(0, 1, 0),)), 1, np.empty(0)
+    )
     draws = ours.rvs(200_000, random_state=seed)
     np.testing.assert_allclose(ours.mean(), draws.mean(axis=1), rtol=0.01)
     np.testing.assert_allclose(ours.std(), draws.std(axis=1), rtol=0.03)
@@ -71,7 +82,9 @@ def test_moments_and_cdf_match_draws_from_a_random_chain(seed):
     assert ours.rvs(random_state=0).shape == (3,)
 
 
-@pytest.mark.parametrize(("function", "inverse"), [(np.sqrt, np.square), (np.reciprocal, np.reciprocal)])
+@pytest.mark.parametrize(
+    ("function", "inverse"), [(np.sqrt, np.square), (np.reciprocal, np.reciprocal)]
+)
 def test_an_inverse_that_folds_or_jumps_is_refused(function, inverse):
     ours = through(function, inverse, normal([1.0], [0.5]))
     assert ours.median() == 1

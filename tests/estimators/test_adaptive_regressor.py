@@ -42,7 +42,7 @@ def test_long_run_coverage(stream, batch, level):
     intervals = follow(model, X, y, batch, level)
     assert np.isfinite(intervals).all()
     assert coverage(y, intervals) == pytest.approx(level, abs=0.015)
-    assert model.recent_coverage(level) == pytest.approx(coverage(y[-200:], intervals[-200:]))
+    assert model.recent_coverage(level) == pytest.approx(coverage(y[-150:], intervals[-150:]))
     if stream != "noise":
         late = slice(0 if stream == "steady" else 5000, None)
         assert mean_width(intervals[late]) < 1.1 * mean_width(static().predict_interval(X, level))

@@ -25,7 +25,10 @@ def test_false_alarms(name, n, repeats):
         return np.round(X) if repeats else X, y
 
     fresh, _ = draw(2000, 99)
-    rates = [np.mean(fit(name, *draw(n, seed)).p_values(fresh) <= 0.05) for seed in range(6 if n == 200 else 2)]
+    rates = [
+        np.mean(fit(name, *draw(n, seed)).p_values(fresh) <= 0.05)
+        for seed in range(6 if n == 200 else 2)
+    ]
     assert 0.03 < np.mean(rates) < 0.07
 
 
@@ -66,18 +69,24 @@ def test_a_transformers_output_is_certified():
     X, _ = numbers(300)
     features = PolynomialFeatures().fit_transform(X)
     expected = Detector("passthrough").fit(features[:200]).score_samples(features)
-    np.testing.assert_allclose(Detector(PolynomialFeatures()).fit(X[:200]).score_samples(X), expected)
+    np.testing.assert_allclose(
+        Detector(PolynomialFeatures()).fit(X[:200]).score_samples(X), expected
+    )
 
 
 def test_a_column_transformer_may_be_sparse_and_drop_dates():
     X, _ = mixed(300)
-    columns = make_column_transformer((StandardScaler(), ["size"]), (OneHotEncoder(), ["town"]), sparse_threshold=1)
+    columns = make_column_transformer(
+        (StandardScaler(), ["size"]), (OneHotEncoder(), ["town"]), sparse_threshold=1
+    )
     assert Detector(columns).fit(X).explain_unfamiliar(X[:1].assign(size=99))[0, 0] > 0.9
     X["when"] = pd.Timestamp("2020")
     assert Detector(columns).fit(X).predict(X[:1].assign(size=99)) == -1
 
 
-@pytest.mark.parametrize("regressor", [quick(), make_pipeline(StandardScaler(), TransformedQuantileRegressor(quick()))])
+@pytest.mark.parametrize(
+    "regressor", [quick(), make_pipeline(StandardScaler(), TransformedQuantileRegressor(quick()))]
+)
 def test_it_abstains_on_unfamiliar_rows(regressor):
     (X, y), (fresh, _) = numbers(400), numbers(200, seed=1)
     fresh[:20, 1] = 40
@@ -89,7 +98,9 @@ def test_it_abstains_on_unfamiliar_rows(regressor):
     np.testing.assert_array_equal(intervals[familiar], expected[familiar])
 
     frozen = Detector(FrozenEstimator(model.featurizer_), random_state=0).fit(X)
-    np.testing.assert_array_equal(sqr_oc.predict_interval(make_pipeline(frozen), fresh, 0.8), intervals)
+    np.testing.assert_array_equal(
+        sqr_oc.predict_interval(make_pipeline(frozen), fresh, 0.8), intervals
+    )
     model.featurizer_.fit(X[:200], y[:200])
     with pytest.raises(ValueError, match="refitted"):
         frozen.predict(fresh)
@@ -102,7 +113,9 @@ def test_without_a_regressor_there_is_no_interval():
 
 @pytest.mark.parametrize("method", ["whitened", "bottom"])
 def test_partial_fit_equals_fit_in_bounded_memory(method):
-    X, fresh = np.split(np.random.default_rng(0).normal(size=(24_000, 20)) * np.arange(1, 21), [20_000])
+    X, fresh = np.split(
+        np.random.default_rng(0).normal(size=(24_000, 20)) * np.arange(1, 21), [20_000]
+    )
     model, sizes = Detector("passthrough", method=method, random_state=0), []
     for piece in np.split(X, 100):
         sizes.append(len(pickle.dumps(model.partial_fit(piece))))

@@ -27,11 +27,15 @@ def test_the_transformer_matches_scipy(offset):
     z = transformer.transform(y)
     np.testing.assert_allclose(z, stats.zscore(logs))
     for shape in [(200,), (200, 1), (50, 4)]:
-        np.testing.assert_allclose(transformer.inverse_transform(z.reshape(shape)), y.reshape(shape))
+        np.testing.assert_allclose(
+            transformer.inverse_transform(z.reshape(shape)), y.reshape(shape)
+        )
     mean, std = np.array([-1, 0, 2]), np.array([1e-3, 1, 2])
     truth = stats.lognorm(std * logs.std(), -offset, np.exp(logs.mean() + mean * logs.std()))
     np.testing.assert_allclose(transformer.inverse_moments(mean, std), [truth.mean(), truth.std()])
-    np.testing.assert_allclose(transformer.inverse_quantiles(mean, std, LEVELS), truth.ppf(LEVELS[:, None]).T)
+    np.testing.assert_allclose(
+        transformer.inverse_quantiles(mean, std, LEVELS), truth.ppf(LEVELS[:, None]).T
+    )
     np.testing.assert_allclose(transformer.inverse_quantiles(mean, std, 0.2), truth.ppf(0.2))
     with pytest.warns(TargetOverflowWarning):
         transformer.inverse_transform([1e6])
@@ -52,7 +56,9 @@ def test_defaults_recover_a_log_normal():
     ours = model.predict_distribution(X[8000:])
     assert np.abs(ours.mean() / truth.mean()[8000:] - 1).mean() < 0.05
     assert np.abs(ours.std() / truth.std()[8000:] - 1).mean() < 0.15
-    assert (np.abs(ours.ppf(LEVELS) / truth.ppf(LEVELS[:, None]).T[8000:] - 1).mean(axis=0) < 0.05).all()
+    assert (
+        np.abs(ours.ppf(LEVELS) / truth.ppf(LEVELS[:, None]).T[8000:] - 1).mean(axis=0) < 0.05
+    ).all()
     assert (model.predict_interval(10 * X, 0.99) > 0).all()
 
 

@@ -14,7 +14,9 @@ def test_ten_pieces_match_one_fit(kind):
     whole, pieces = kind(n_members=2, random_state=0).fit(X, y), kind(n_members=2, random_state=0)
     for rows in np.split(np.arange(5000), 10):
         pieces.partial_fit(X[rows], y[rows])
-    assert crps(Y_NEW, pieces.predict_distribution(X_NEW)) < 1.05 * crps(Y_NEW, whole.predict_distribution(X_NEW))
+    assert crps(Y_NEW, pieces.predict_distribution(X_NEW)) < 1.05 * crps(
+        Y_NEW, whole.predict_distribution(X_NEW)
+    )
     assert coverage(Y_NEW, pieces.predict_interval(X_NEW, 0.9)) == pytest.approx(0.9, abs=0.025)
     assert 0.03 < np.mean(pieces.p_values(X_NEW) <= 0.05) < 0.07
 

@@ -56,7 +56,10 @@ def test_category_order_and_dtype_do_not_matter(name):
     np.testing.assert_array_equal(answers(on_mixed(name), recoded), answers(on_mixed(name), X))
 
 
-@pytest.mark.parametrize(("column", "cell"), [("town", "Derby"), ("town", None), ("size", np.nan), ("size", 1e6), ("size", -1e300)])
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("town", "Derby"), ("town", None), ("size", np.nan), ("size", 1e6), ("size", -1e300)],
+)
 def test_a_novel_cell_predicts_and_is_flagged_and_blamed(name, column, cell):
     X = mixed(20, seed=1)[0].assign(**{column: cell})
     model = on_mixed(name)
@@ -89,13 +92,17 @@ def test_awkward_arrays_are_read_and_left_alone(name):
     X, y = numbers(100)
     backwards = X[::-1].copy()[::-1]
     backwards.flags.writeable = y.flags.writeable = False
-    np.testing.assert_allclose(answers(fit(name, backwards, y), X.tolist()), answers(fit(name, X, y), X))
+    np.testing.assert_allclose(
+        answers(fit(name, backwards, y), X.tolist()), answers(fit(name, X, y), X)
+    )
 
 
 def test_many_categories_stay_small(name):
     rng = np.random.default_rng(0)
     X, y = numbers(12_000)
-    frame = pd.DataFrame({"x": X[:, 0], "shop": [f"s{i}" for i in rng.integers(10_000, size=12_000)]})
+    frame = pd.DataFrame(
+        {"x": X[:, 0], "shop": [f"s{i}" for i in rng.integers(10_000, size=12_000)]}
+    )
     model = fit(name, frame, y, **({} if name == "detector" else {"max_iter": 1}))
     assert len(pickle.dumps(model)) < 8e6
     # Here a new category is ordinary, and flagging it would break the false alarm rate.

@@ -102,7 +102,9 @@ def test_weights_act_as_repeats(name):
     rng = np.random.default_rng(0)
     X, y = rng.random((3000, 1)), 1 + rng.random(3000)
     model = REGRESSORS[name]().fit(X, y, sample_weight=1e-7 * np.where(y > 1.5, 3, 1))
-    np.testing.assert_allclose(model.predict(X, [0.125, 0.625]).mean(axis=0), [1.25, 1.75], atol=0.04)
+    np.testing.assert_allclose(
+        model.predict(X, [0.125, 0.625]).mean(axis=0), [1.25, 1.75], atol=0.04
+    )
 
 
 @regressors
@@ -110,7 +112,9 @@ def test_given_validation_rows_set_the_calibration(name):
     (X, y), (X_val, y_val) = numbers(600), numbers(1000, seed=1)
     noise = np.random.default_rng(2).normal(size=3000)
     model = REGRESSORS[name]().fit(X, y, X_val=X_val, y_val=y_val + noise[:1000])
-    assert coverage(Y_NEW + noise[1000:], model.predict_interval(X_NEW, 0.9)) == pytest.approx(0.9, abs=0.03)
+    assert coverage(Y_NEW + noise[1000:], model.predict_interval(X_NEW, 0.9)) == pytest.approx(
+        0.9, abs=0.03
+    )
     with pytest.raises(ValueError, match="both"):
         model.fit(X, y, X_val=X_val)
 

@@ -11,7 +11,9 @@ GRID = np.linspace(-6, 6, 4001)
 
 
 def two_modes(levels):
-    return np.interp(levels, (stats.norm.cdf(GRID, -2, 0.5) + stats.norm.cdf(GRID, 2, 0.5)) / 2, GRID)
+    return np.interp(
+        levels, (stats.norm.cdf(GRID, -2, 0.5) + stats.norm.cdf(GRID, 2, 0.5)) / 2, GRID
+    )
 
 
 QUANTILE_FUNCTIONS = {

@@ -20,7 +20,10 @@ def cells(X):
         pd.DataFrame({"a": pd.array([1, None, 0], dtype=dtype)})
         for dtype in ["Int8", "UInt64", "Float32", "boolean", "object", "float64"]
     ]
-    + [pl.DataFrame({"a": [1, None, 0]}).cast(dtype) for dtype in [pl.Int8, pl.Boolean, pl.Decimal(5, 2)]]
+    + [
+        pl.DataFrame({"a": [1, None, 0]}).cast(dtype)
+        for dtype in [pl.Int8, pl.Boolean, pl.Decimal(5, 2)]
+    ]
     + [
         pd.DataFrame({"a": [Decimal(1), None, Decimal(0)]}),
         pd.DataFrame({"a": ["1.0", None, "0.0"]}),
@@ -34,8 +37,14 @@ def test_numbers_with_gaps(X):
 
 @pytest.mark.parametrize(
     "X",
-    [pd.DataFrame({"a": ["b", None, "a"]}, dtype=dtype) for dtype in ["object", "string", "category"]]
-    + [pl.DataFrame({"a": ["b", None, "a"]}).cast(t) for t in [pl.String, pl.Categorical, pl.Enum(["b", "a"])]]
+    [
+        pd.DataFrame({"a": ["b", None, "a"]}, dtype=dtype)
+        for dtype in ["object", "string", "category"]
+    ]
+    + [
+        pl.DataFrame({"a": ["b", None, "a"]}).cast(t)
+        for t in [pl.String, pl.Categorical, pl.Enum(["b", "a"])]
+    ]
     + [
         pd.DataFrame({"a": ["90210", None, "02134"]}),
         pd.DataFrame({"a": pd.cut([7, np.nan, 2], [0, 5, 9])}),

@@ -42,7 +42,9 @@ def test_pinball_matches_scikit_learn(model):
 def test_calibration_error(model):
     distribution = model.predict_distribution(np.tile(X, (20, 1)))
     assert metrics.calibration_error(distribution.rvs(random_state=0), distribution) < 0.01
-    assert metrics.calibration_error(distribution.median() + 100, distribution) == pytest.approx(0.5)
+    assert metrics.calibration_error(distribution.median() + 100, distribution) == pytest.approx(
+        0.5
+    )
     tied = quick().fit(X, np.round(Y / 4)).predict_distribution(X)
     assert metrics.calibration_error(tied.rvs(random_state=0), tied) < 0.01
 
@@ -50,8 +52,14 @@ def test_calibration_error(model):
 def test_scorers_pickle_and_are_minus_the_losses(model):
     for scorer, loss in [
         (metrics.make_crps_scorer(), metrics.crps(Y, model.predict_distribution(X))),
-        (metrics.make_interval_scorer(0.8), metrics.interval_score(Y, model.predict_interval(X, 0.8), 0.8)),
-        (metrics.make_pinball_scorer([0.1, 0.7]), metrics.pinball_loss(Y, model.predict(X, [0.1, 0.7]), [0.1, 0.7])),
+        (
+            metrics.make_interval_scorer(0.8),
+            metrics.interval_score(Y, model.predict_interval(X, 0.8), 0.8),
+        ),
+        (
+            metrics.make_pinball_scorer([0.1, 0.7]),
+            metrics.pinball_loss(Y, model.predict(X, [0.1, 0.7]), [0.1, 0.7]),
+        ),
     ]:
         assert pickle.loads(pickle.dumps(scorer))(model, X, Y) == -loss
 

@@ -35,7 +35,9 @@ distributed.destroy_process_group()
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_processes_learn_one_model_from_different_rows(tmp_path):
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, rank, tmp_path], cwd=ROOT) for rank in "01"]
+    workers = [
+        subprocess.Popen([sys.executable, "-c", WORKER, rank, tmp_path], cwd=ROOT) for rank in "01"
+    ]
     try:
         assert [worker.wait(200) for worker in workers] == [0, 0]
     finally:

@@ -16,7 +16,9 @@ def seeded():
 
 def test_pinball_matches_scikit_learn():
     quantiles, y, levels = torch.randn(50, 2), torch.randn(50), [0.1, 0.8]
-    expected = np.mean([mean_pinball_loss(y, q, alpha=t) for q, t in zip(quantiles.T, levels, strict=True)])
+    expected = np.mean(
+        [mean_pinball_loss(y, q, alpha=t) for q, t in zip(quantiles.T, levels, strict=True)]
+    )
     assert nn.PinballLoss()(quantiles, y, levels) == pytest.approx(expected)
     assert nn.PinballLoss("sum")(quantiles, y[:, None], levels) == pytest.approx(100 * expected)
     with pytest.raises(ValueError, match=r"got quantiles \(50,\)"):
@@ -47,7 +49,10 @@ def test_the_monotone_head_cannot_cross(seed):
 @pytest.mark.parametrize("n_members", [None, 3])
 def test_heads_are_ordinary_modules(kind, n_members, device):
     head = kind(4, n_members=n_members).to(device, torch.float64)
-    x, levels = torch.randn(5, 4).to(device, torch.float64), torch.rand(5, 2).to(device, torch.float64)
+    x, levels = (
+        torch.randn(5, 4).to(device, torch.float64),
+        torch.rand(5, 2).to(device, torch.float64),
+    )
     by_row = head(x, levels)
     assert by_row.shape == ((5, 2) if n_members is None else (3, 5, 2))
     torch.testing.assert_close(head(x, levels[3])[..., 3, :], by_row[..., 3, :])
@@ -88,7 +93,9 @@ def test_linear_certificates(device):
 def test_nonlinear_penalties_match_autograd_and_their_extremes():
     layer, x = nn.NonlinearCertificates(3, 2), torch.randn(6, 3, requires_grad=True)
     (gradients,) = torch.autograd.grad(layer(x)[torch.arange(6), torch.arange(6) % 2].sum(), x)
-    torch.testing.assert_close(layer.gradient_penalty(x), (gradients.norm(dim=1) - 1).square().mean())
+    torch.testing.assert_close(
+        layer.gradient_penalty(x), (gradients.norm(dim=1) - 1).square().mean()
+    )
     with torch.no_grad():
         for parameter in layer.output.parameters():
             parameter[:, 1] = parameter[:, 0]

@@ -31,14 +31,18 @@ def test_the_fan_shades_the_unfamiliar_stretches(model):
     assert display.ax_ is ax
     assert (ax.get_xlabel(), len(ax.collections)) == ("size", 3)
     np.testing.assert_allclose(ax.lines[0].get_xdata(), np.linspace(-20, 20, 101), atol=1e-12)
-    np.testing.assert_allclose(display.intervals[0.8][50], predict_interval(model, rows[50:51], 0.8)[0])
+    np.testing.assert_allclose(
+        display.intervals[0.8][50], predict_interval(model, rows[50:51], 0.8)[0]
+    )
     left, right = (patch.get_bbox() for patch in ax.patches)
     assert left.x0 == -20 < -4 < left.x1 < 0 < right.x0 < 4
 
 
 def test_the_fan_takes_times(model):
     times = pd.Series(pd.date_range("2020", periods=400), name="day")
-    display = plots.IntervalDisplay.from_estimator(model, X, Y, feature=times, confidence_levels=0.9)
+    display = plots.IntervalDisplay.from_estimator(
+        model, X, Y, feature=times, confidence_levels=0.9
+    )
     np.testing.assert_array_equal(display.ax_.lines[1].get_ydata(), Y)
 
 
@@ -52,7 +56,9 @@ def test_coverage_by_group_and_by_bin(model):
     bath = (X["town"] == "Bath").to_numpy()
     assert by_town.groups == ["Ayr", "Bath", "Cork"]
     assert by_town.coverage[1] == coverage(Y[bath], predict_interval(model, X[bath]))
-    assert plots.CoverageDisplay.from_estimator(model, X, Y, by=0, n_bins=4).counts == pytest.approx([100] * 4, abs=1)
+    assert plots.CoverageDisplay.from_estimator(
+        model, X, Y, by=0, n_bins=4
+    ).counts == pytest.approx([100] * 4, abs=1)
     assert plots.CoverageDisplay.from_estimator(model, X, Y, by="rooms").groups[-1] == "missing"
     with pytest.raises(ValueError, match="no column 'city'"):
         plots.CoverageDisplay.from_estimator(model, X, Y, by="city")

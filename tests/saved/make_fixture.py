@@ -25,7 +25,9 @@ def main():
     X, y = table(20, 0)
     models = {name: fit(name, X, y) for name in ESTIMATORS}
     models["level_input"] = fit("sqr", X, y, head="level_input")
-    models["counts"] = TransformedQuantileRegressor(quick(), target_bounds=(1, 9)).fit(X, np.round(y / 4))
+    models["counts"] = TransformedQuantileRegressor(quick(), target_bounds=(1, 9)).fit(
+        X, np.round(y / 4)
+    )
     models["conformal"] = quick(target_bounds=(0, None)).fit(X, y).conformalize(*table(30, 1))
     models["adaptive"].update(*table(30, 1))
     for method in ["bottom", "trained", "nonlinear"]:

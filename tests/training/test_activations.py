@@ -15,7 +15,13 @@ LABELS = torch.arange(120) % 2
 @pytest.fixture
 def module():
     torch.manual_seed(0)
-    layers = [nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.Dropout(), nn.Flatten()]
+    layers = [
+        nn.Conv2d(1, 4, 3),
+        nn.BatchNorm2d(4),
+        nn.ReLU(inplace=True),
+        nn.Dropout(),
+        nn.Flatten(),
+    ]
     return nn.Sequential(*layers, nn.Linear(64, 5))
 
 
@@ -23,7 +29,9 @@ def loader(**settings):
     return DataLoader(TensorDataset(IMAGES, LABELS), batch_size=32, **settings)
 
 
-@pytest.mark.parametrize("rows", [IMAGES, IMAGES.double().numpy(), loader()], ids=["tensor", "array", "loader"])
+@pytest.mark.parametrize(
+    "rows", [IMAGES, IMAGES.double().numpy(), loader()], ids=["tensor", "array", "loader"]
+)
 def test_equals_passthrough_on_the_activations(module, rows, device):
     with torch.no_grad():
         reference = copy.deepcopy(module).eval()
@@ -50,7 +58,9 @@ def test_labels_come_from_a_loader_and_pieces_add_up(module):
     whole = Detector(module, per_class=True, normalize=True).fit(loader(shuffle=True))
     pieces = Detector(module, per_class=True, normalize=True)
     pieces.partial_fit(IMAGES[:50], LABELS[:50]).partial_fit(IMAGES[50:], LABELS[50:])
-    np.testing.assert_allclose(pieces.score_samples(1 - IMAGES), whole.score_samples(1 - IMAGES), rtol=1e-3)
+    np.testing.assert_allclose(
+        pieces.score_samples(1 - IMAGES), whole.score_samples(1 - IMAGES), rtol=1e-3
+    )
 
 
 def test_tokens_are_averaged():

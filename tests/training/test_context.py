@@ -43,7 +43,13 @@ def double_by_default():
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(
     "context",
-    [torch.no_grad, torch.inference_mode, double_by_default, lambda: torch.device("meta"), lambda: torch.autocast("cpu")],
+    [
+        torch.no_grad,
+        torch.inference_mode,
+        double_by_default,
+        lambda: torch.device("meta"),
+        lambda: torch.autocast("cpu"),
+    ],
     ids=["no_grad", "inference_mode", "dtype", "device", "autocast"],
 )
 def test_the_callers_context_is_ignored(case, context):
@@ -57,7 +63,13 @@ def test_global_state_is_left_alone(case):
     def state():
         numpy_state = np.random.get_state()  # noqa: NPY002
         torch_state = torch.get_rng_state().tolist()
-        return torch_state, torch.get_num_threads(), numpy_state[1].tolist(), numpy_state[2], random.getstate()
+        return (
+            torch_state,
+            torch.get_num_threads(),
+            numpy_state[1].tolist(),
+            numpy_state[2],
+            random.getstate(),
+        )
 
     before = state()
     assert not np.array_equal(run(case, random_state=None), alone(case))

@@ -29,7 +29,9 @@ def test_numpy_quantiles_equal_torch(head, sizes):
     network = model.export()
     z = network.knots if head == "level_input" else np.linspace(-3.5, 3.5, 30)
     expected = model.head(model.hidden(torch.tensor(FEATURES).float()), ndtr(z)).sort().values
-    found = [PiecewiseLinear(network.knots, v).forward(z[None]) for v in network.member_values(FEATURES)]
+    found = [
+        PiecewiseLinear(network.knots, v).forward(z[None]) for v in network.member_values(FEATURES)
+    ]
     np.testing.assert_allclose(found, expected.detach(), rtol=1e-3, atol=1e-3)
 
 
