@@ -1,4 +1,4 @@
-"""The air-quality example: right and wrong intervals for a log target, then intervals under drift."""
+"""The air-quality example: right and wrong intervals for a log target, and intervals in drift."""
 
 import warnings
 from pathlib import Path

@@ -53,7 +53,7 @@ def _lightgbm_models(
 ) -> list:
     from lightgbm import LGBMRegressor
 
-    settings = dict(objective="quantile", random_state=seed, n_jobs=threads, verbose=-1)
+    settings = {"objective": "quantile", "random_state": seed, "n_jobs": threads, "verbose": -1}
     return [LGBMRegressor(alpha=level, **settings).fit(X, y) for level in levels]
 
 

@@ -14,7 +14,7 @@ from sqr_oc._calibration.ranks import ranked
 
 _TAILS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.375])
 LEVELS = np.r_[_TAILS, 0.5, 1 - _TAILS[::-1]]
-# The window starts with this many errors of a calibrated model, and real ones push them out.
+# The window starts with this many errors of a calibrated model. Each real one displaces one.
 _PRIOR_ERRORS = 19
 # Where the method would answer infinity, each unit of level adds this many spreads instead.
 _OVERSHOOT = 10.0
@@ -37,6 +37,7 @@ class Tracker:
     errors: np.ndarray
     spreads: np.ndarray  # (rows, 2): below and above the median
     losses: np.ndarray  # of the two readings
+    n_seen: int = 0
 
     @classmethod
     def start(cls, window: int, spread: float) -> "Tracker":
@@ -58,12 +59,15 @@ class Tracker:
     ) -> "Tracker":
         """The state after a batch. `below` is the share of it that fell below each level."""
         # However large the batch, it cannot say more than the whole gap between the two.
-        working = self.working + min(rate * len(errors), 1) * (LEVELS - below)
+        step = min(rate * len(errors), 1)
+        # The first batch was predicted by the model alone, and says nothing of the working levels.
+        working = self.working + (step if self.n_seen else 0) * (LEVELS - below)
         # Ties can keep a level from ever missing. It must not drift past the median meanwhile.
         working = np.where(LEVELS < 0.5, working.clip(max=0.5), working)
         working = np.where(LEVELS > 0.5, working.clip(min=0.5), working)
 
-        last = slice(-self.window, None)
+        n_seen = self.n_seen + len(errors)
+        last = slice(-min(self.window, max(n_seen, _PRIOR_ERRORS)), None)
         misses = errors[last, None] - self._readings(spreads[last])
         losses = (misses * (LEVELS - (misses < 0)) / (LEVELS * (1 - LEVELS))).sum(axis=(1, 2))
         return Tracker(
@@ -72,6 +76,7 @@ class Tracker:
             np.r_[self.errors, errors][last].copy(),
             np.r_[self.spreads, spreads][last].copy(),
             losses + self.losses * 0.5 ** (len(errors) / self.window),
+            n_seen,
         )
 
     def _readings(self, spreads: np.ndarray) -> np.ndarray:

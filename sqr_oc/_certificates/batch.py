@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     def of(
         cls, features: np.ndarray, source: np.ndarray, standardiser: Standardiser | None = None
     ) -> "Batch":
-        """A batch of one class, keyed by the rows of `source`: cells, if there is a standardiser."""
+        """A batch of one class, keyed by the rows of `source`. A standardiser reads them too."""
         if not np.isfinite(features).all():
             raise ValueError(
                 "The features to certify contain NaN or inf. Fill the gaps first, or use "

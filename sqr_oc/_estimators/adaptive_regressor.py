@@ -50,6 +50,10 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         The rows that `update` has received.
     """
 
+    n_updates_: int
+    _tracker: Tracker
+    _outcomes: np.ndarray  # the normal scores at which recent rows fell, from left and right
+
     def __init__(
         self, estimator: Any = None, *, window: int = 150, learning_rate: float = 0.002
     ) -> None:

@@ -176,10 +176,11 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
 
     def explain_unfamiliar(self, X: Any) -> np.ndarray:
         """Each input column's share of the blame, `(n, n_columns)`. A row sums to 1."""
-        if self._check_fitted()._ordinary is None:
+        ordinary = self._check_fitted()._ordinary
+        if ordinary is None:
             raise ValueError("explain_unfamiliar needs a detector fitted on a table of columns.")
         return blame(
-            lambda rows: self._score(rows, recall=False), self._read(as_table(X)), self._ordinary
+            lambda rows: self._score(rows, recall=False), self._read(as_table(X)), ordinary
         )
 
     @property

@@ -93,9 +93,9 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
         if shifted.min() <= 0:
             raise ValueError(
                 f"{'Negative values in data. ' if y.min() < 0 else ''}A log target needs "
-                f"y + offset > 0, but {np.count_nonzero(shifted <= 0)} of {y.size} values are at or "
-                f"below {0 - self._offset:g}. Use LogStandardTargetTransformer(offset={1 - y.min():g}),"
-                " or model y without a logarithm."
+                f"y + offset > 0, but {np.count_nonzero(shifted <= 0)} of {y.size} values are at "
+                f"or below {0 - self._offset:g}. Model y without a logarithm, or use "
+                f"LogStandardTargetTransformer(offset={1 - y.min():g})."
             )
         return np.log(shifted)
 

@@ -44,7 +44,8 @@ class Nest:
             else:
                 raise TypeError(
                     "Expected an sqr_oc estimator, alone or inside a Pipeline, a search, a "
-                    f"TransformedTargetRegressor or a FrozenEstimator; found {type(model).__name__}."
+                    "TransformedTargetRegressor or a FrozenEstimator; "
+                    f"found {type(model).__name__}."
                 )
         return cls(model._check_fitted(), steps, transformers)
 

@@ -38,6 +38,8 @@ class NetworkEstimator(Estimator, ABC):
     device: Any
     random_state: Any
 
+    _encoder: Encoder
+    _target: TargetCoding
     _network: Network
     _familiarity: Familiarity
     _scores: held_out.Scores | None

@@ -99,7 +99,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
 
     @all_or_nothing
     def conformalize(self, X: Any, y: ArrayLike) -> Self:
-        """Calibrate on fresh rows, with y in original units, in place of any earlier calibration."""
+        """Calibrate on fresh rows, with y in original units, replacing any earlier calibration."""
         self.regressor_ = copy.deepcopy(self._check_fitted().regressor_)
         self._nest().conformalize(X, transform_target(self.transformer_, self._read_target(y, "y")))
         return self

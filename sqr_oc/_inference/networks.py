@@ -87,7 +87,7 @@ class GaussianNetwork(Network):
                 x = layer(x * masks[i] if i < len(masks) else x)
                 x = x if layer is self.head[0] else activate(x)
             outputs.append(x)
-        mean, log_variance = np.moveaxis(outputs, -1, 0)
+        mean, log_variance = np.moveaxis(np.array(outputs), -1, 0)
         variance = np.exp(log_variance.clip(-MAX_LOG_VARIANCE, MAX_LOG_VARIANCE))
         return mean.mean(axis=0), variance.mean(axis=0), mean.var(axis=0)
 

@@ -1,6 +1,7 @@
 """Cells to the features that a network reads."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Encoder:
         ramps = []
         for j in graded if n_bins > 1 else []:
             edges = np.quantile(z[:, j], np.linspace(0, 1, n_bins + 1), method="inverted_cdf")
-            for low, high in zip(edges[:-1], edges[1:], strict=True):
+            for low, high in pairwise(edges):
                 if high - low > 1e-9:
                     ramps.append((j, 2 / (high - low), (low + high) / (low - high)))
         inputs, gain, shift = np.array(ramps).reshape(-1, 3).T.copy()

@@ -21,7 +21,7 @@ def as_table(X: Any) -> Any:
     if hasattr(X, "npartitions") or type(X).__name__ == "LazyFrame":
         raise TypeError("X is a lazy table. Pass X.compute() or X.collect().")
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     elif not is_frame(X):
         array = np.asarray(X)
         X = np.asarray(X, dtype=object) if array.dtype.kind == "U" else array

@@ -37,7 +37,7 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
         values = values.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"{name} must hold numbers with no gaps (NaN), but: {error}. Correct or drop those rows."
+            f"{name} must hold numbers with no gaps (NaN): {error}. Correct or drop those rows."
         ) from error
     bad = np.flatnonzero(~np.isfinite(values))
     if len(bad):
@@ -78,7 +78,8 @@ def read_levels(quantiles: ArrayLike) -> np.ndarray:
     ):
         raise ValueError(
             "quantiles must be a level, or a list of levels, strictly between 0 and 1, such as "
-            f"[0.05, 0.5, 0.95]; got {quantiles!r}. For the mean, use predict_distribution(X).mean()."
+            f"[0.05, 0.5, 0.95]; got {quantiles!r}. "
+            "For the mean, use predict_distribution(X).mean()."
         )
     return levels.astype(float)
 

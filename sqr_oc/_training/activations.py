@@ -96,7 +96,7 @@ class ModuleFeaturizer(Featurizer):
                 part.training = False
             for name, outputs in found.items():
                 hook = self.module.get_submodule(name).register_forward_hook(
-                    lambda _, __, output, outputs=outputs: outputs.append(self._pool(output))  # type: ignore[misc]
+                    lambda _, __, output, outputs=outputs: outputs.append(self._pool(output))
                 )
                 undo.callback(hook.remove)
             self.module(inputs)

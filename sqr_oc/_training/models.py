@@ -75,7 +75,7 @@ class Ensemble(nn.Module, ABC):
                 layer.weight.copy_(torch.tensor(dense.weight, device="cpu"))
                 layer.bias.copy_(torch.tensor(dense.bias, device="cpu"))
             if self.trunk:
-                self.trunk[0].weight /= self._gate()
+                self.trunk[0].weight.div_(self._gate())
 
     def _gate(self) -> Tensor:
         return self.log_gate.clamp(-20, 20).exp().index_select(1, self.groups)

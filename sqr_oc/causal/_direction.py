@@ -1,5 +1,6 @@
 """Which of two variables causes the other."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,17 +20,46 @@ class CausalDirection(NamedTuple):
 
 
 def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> CausalDirection:
-    raise NotImplementedError
+    """Guess whether x causes y or y causes x, from paired observations of the two.
+
+    Each variable's quantiles are learned from the other, and the pinball loss is integrated over
+    the levels, in units of that variable's standard deviation. The effect is taken to be the
+    variable that is described better. `score` is the log ratio of the two losses, so swapping the
+    arguments changes its sign. It is not a probability.
+
+    This assumes that one variable does cause the other, with no common cause, feedback or
+    selection, and that the cause has the more regular distribution. A straight line with normal
+    noise cannot be told from its reverse, and gives a score near zero.
+
+    Parameters
+    ----------
+    x, y : array-like of shape (n,)
+        At least 20 pairs. At most 3,000 are used.
+    random_state : int or NumPy generator, optional
+        The seed of that sample and of the networks.
+    """
+    x = read_target(x, name="x")
+    y, seed = read_target(y, len(x)), draw_seed(random_state)
+    rows = sample_rows(len(x), _MAX_ROWS, np.random.default_rng(seed))
+    x, y = x[rows], y[rows]
+    if len(x) < _MIN_ROWS or np.ptp(x) == 0 or np.ptp(y) == 0:
+        raise ValueError(f"x and y need at least {_MIN_ROWS} pairs, and neither may be constant.")
+    score = _log_loss(y, x, seed) - _log_loss(x, y, seed)
+    return CausalDirection(score, "x->y" if score > 0 else "y->x" if score < 0 else "undecided")
 
 
-def _fit(cause: np.ndarray, effect: np.ndarray, seed: int) -> np.ndarray:
+def _log_loss(cause: np.ndarray, effect: np.ndarray, seed: int) -> float:
+    """The network works on normal scores, where no value is extreme. Quantiles map back exactly."""
+    inputs, targets = (ndtri(rankdata(v) / (len(v) + 1)) for v in (cause, effect))
     model = SQRRegressor(
         (32, 32),
-        n_members=1,
-        batch_size=-(-len(cause) // 4),
+        batch_size=math.ceil(len(cause) / 4),
         max_iter=40,
         validation_fraction=0,
+        n_members=1,
         calibrate=False,
         random_state=seed,
     )
-    return model.fit(cause[:, None], effect).predict(cause[:, None], _LEVELS)
+    predicted = model.fit(inputs[:, None], targets).predict(inputs[:, None], _LEVELS)
+    predicted = np.interp(predicted, np.sort(targets), np.sort(effect))
+    return math.log(pinball_loss(effect, predicted, _LEVELS) / effect.std() + 1e-12)

@@ -74,7 +74,7 @@ def quantile_treatment_effect(
         raise ValueError(f"treated must be boolean, or 0 and 1; it holds {np.unique(flags)[:5]}.")
     if min(flags.sum(), (1 - flags).sum()) < _MIN_ROWS:
         raise ValueError(
-            f"Each group needs at least {_MIN_ROWS} rows; treated marks {flags.sum():g} of {len(y)}."
+            f"Each group needs at least {_MIN_ROWS} rows; {flags.sum():g} of {len(y)} are treated."
         )
 
     template = SQRRegressor() if estimator is None else estimator

@@ -33,7 +33,7 @@ def interval_score(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Winkler's score: the width, plus 2 / (1 - confidence_level) times any miss. Lower is better."""
+    """Winkler's score: the width plus 2 / (1 - confidence_level) times a miss. Lower is better."""
     lower, upper = _ends(intervals)
     y = read_target(y, len(lower))
     miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)

@@ -130,7 +130,7 @@ class NonlinearCertificates(_Certificates):
     def gradient_penalty(self, features: Tensor) -> Tensor:
         """The mean of (|gradient| - 1)^2, which keeps certificates from going flat.
 
-        Row i checks certificate i modulo their number, so shuffle the rows (Gulrajani et al., 2017).
+        Row i checks certificate i modulo their number, so shuffle the rows between calls.
         """
         outputs = self.output.weight.T
         checked = outputs[torch.arange(len(features), device=features.device) % len(outputs)]

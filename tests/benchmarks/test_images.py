@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from benchmarks import table2
 from benchmarks.common import images
 
 PIXELS = np.random.default_rng(0).integers(256, size=(10, 3, 32, 32), dtype=np.uint8)
@@ -61,3 +62,11 @@ def test_a_cut_file_is_refused(name, file, tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(ValueError, match="Download it again"):
         images.load(name, tmp_path, "test")
+
+
+@pytest.mark.parametrize("name", ["cifar10", "svhn"])
+def test_table_2_runs_on_colour_images(name, tmp_path):
+    write(name, tmp_path / name)
+    found = table2.measure(tmp_path, tmp_path / "results", name, 0, "OCs, bottom 100")
+    # The test images are the training ones, so the five that it has seen score exactly zero.
+    assert found["auc"] == 1

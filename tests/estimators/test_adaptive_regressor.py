@@ -94,6 +94,6 @@ def test_a_hostile_stream_leaves_quantiles_finite_and_ordered(seed):
 
 def test_an_impossible_value_is_refused_and_changes_nothing():
     model = AdaptiveIntervalRegressor(TransformedQuantileRegressor(quick())).fit(*numbers(100))
-    with pytest.raises(ValueError, match="1 value.*outside"):
+    with pytest.raises(ValueError, match=r"1 value.*outside"):
         model.update(X[:2], [5, -1])
     assert model.n_updates_ == 0

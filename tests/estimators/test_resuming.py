@@ -54,5 +54,5 @@ def test_the_classifier_learns_from_pieces():
     for rows in np.split(np.arange(1200), 4):
         model.partial_fit(X[rows], y[rows] > 12, classes=[False, True])
     assert model.score(X_NEW, Y_NEW > 12) > 0.88
-    with pytest.raises(ValueError, match="label.*not in"):
+    with pytest.raises(ValueError, match=r"label.*not in"):
         model.partial_fit(X[:2], [0, 2])

@@ -162,7 +162,7 @@ def test_reordered_unnamed_columns_are_refused(name):
 
 def test_sparse_input_is_refused(name):
     X, y = numbers(60)
-    with pytest.raises(TypeError, match="sparse.*toarray"):
+    with pytest.raises(TypeError, match=r"sparse.*toarray"):
         fit(name, sparse.csr_array(X), y)
 
 

@@ -127,7 +127,7 @@ def test_conformalize_replaces_the_calibration(name):
     np.testing.assert_array_equal(once.predict_interval(X), twice.predict_interval(X))
     assert coverage(y_cal, once.predict_interval(X_cal, 0.9)) >= 0.9
     once.predict_interval(X, 0.98)
-    with pytest.warns(CalibrationWarning, match="needs 199 calibration rows.*has 99"):
+    with pytest.warns(CalibrationWarning, match=r"needs 199 calibration rows.*has 99"):
         assert np.isfinite(once.predict_interval(X, 0.99)).all()
 
 
@@ -137,7 +137,7 @@ def test_bad_levels(name):
         with pytest.raises(ValueError, match=r"confidence_level.*0\.95"):
             plain(name).predict_interval(X_NEW[:2], level)
     for levels in [0, 1, [0.5, 50], [], [[0.5]], np.nan, "mean"]:
-        with pytest.raises(ValueError, match="quantiles.*between 0 and 1"):
+        with pytest.raises(ValueError, match=r"quantiles.*between 0 and 1"):
             plain(name).predict(X_NEW[:2], levels)
 
 

@@ -50,7 +50,7 @@ def test_bounds_hold_and_are_checked():
     y = np.abs(y - 12)
     model = quick(target_bounds=(0, None)).fit(X, y)
     assert model.predict(5 * X, 0.01).min() == 0
-    with pytest.raises(ValueError, match="1 value.* outside target_bounds"):
+    with pytest.raises(ValueError, match=r"1 value.* outside target_bounds"):
         model.fit(X, np.r_[-1, y[1:]])
     with pytest.raises(ValueError, match="low < high"):
         quick(target_bounds=(1, 0)).fit(X, y)

@@ -14,7 +14,7 @@ from sqr_oc import nn
 rank, folder = int(sys.argv[1]), sys.argv[2]
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 torch.set_num_threads(1)
-distributed.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
+distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
 torch.manual_seed(rank)
 parts = [nn.MonotoneQuantileHead(2), nn.LevelInputHead(2), nn.OrthonormalCertificates(2, 1)]
 *heads, certificates = map(torch.nn.parallel.DistributedDataParallel, parts)

@@ -69,7 +69,7 @@ def test_tokens_are_averaged():
 
 
 def test_refusals(module):
-    with pytest.raises(ValueError, match="Choose from.*'5'"):
+    with pytest.raises(ValueError, match=r"Choose from.*'5'"):
         Detector(module, layer="fc").fit(IMAGES)
     with pytest.raises(ValueError, match="needs y"):
         Detector(module, per_class=True).fit(IMAGES)

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from sqr_oc.causal import causal_direction
+
+MECHANISMS = {
+    "additive": lambda x, noise: np.sin(2 * x) + 0.3 * noise,
+    "saturating": lambda x, noise: np.tanh(2 * x) + 0.2 * noise,
+    "scaled": lambda x, noise: x**2 + (0.2 + np.abs(x) / 2) * noise,
+}
+
+
+@pytest.mark.parametrize("case", MECHANISMS)
+def test_finds_the_cause_in_either_order_and_any_units(case):
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    y = 1e6 - 1e3 * MECHANISMS[case](x, noise)
+    forward, backward = causal_direction(x, y, 0), causal_direction(y, x, 0)
+    assert forward.score == -backward.score > 0
+    assert (forward.direction, backward.direction) == ("x->y", "y->x")
+
+
+def test_a_line_with_normal_noise_gives_little_evidence():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    assert abs(causal_direction(x, x + noise, 0).score) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [(np.ones(30), "constant"), (np.arange(29), "29 values"), (np.full(30, np.nan), "NaN")],
+)
+def test_refusals(y, message):
+    with pytest.raises(ValueError, match=message):
+        causal_direction(np.arange(30), y)
