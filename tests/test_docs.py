@@ -1,0 +1,39 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from tests import reference
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
+
+
+@pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    # The STAR file is not shipped, so the example reads generated rows with its columns.
+    rng = np.random.default_rng(0)
+    star = {"cltype": ["small", "reg"] * 50, "exp": rng.random(100), "ach_score": rng.random(100)}
+    (tmp_path / "data").mkdir()
+    pd.DataFrame(star).to_csv("data/star_kindergarten.csv")
+    exec(compile("\n".join(CODE[page]), page, "exec"), {})
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_current():
+    assert reference.PATH.read_text() == reference.render(), "run python -m tests.reference"
