@@ -18,7 +18,8 @@ LAST = ("features",)
 PAPER_RECIPE = {"method": "trained", "loss": "cross_entropy", "n_certificates": 100}
 # name: (layers, settings). The first was chosen on the two splits that are not the paper's.
 OURS = {
-    "OCs, per class": (("stage3", "features"), {"normalize": True, "per_class": True}),
+    "OCs, per class": (LAST, {"per_class": True}),
+    "OCs, two layers": (("stage3", "features"), {"normalize": True, "per_class": True}),
     "OCs, whitened": (LAST, {"normalize": True}),
     "OCs, bottom 100": (LAST, {"method": "bottom"}),
     "OCs, paper's recipe": (LAST, PAPER_RECIPE),
@@ -79,7 +80,10 @@ def main() -> None:
             for method in methods:
                 records.run(run, data=data, split=split, method=method)
     runs = records.frame()
-    show("ROC AUC; split 0 is the paper's", runs.pivot_table("auc", "method", ["data", "split"], sort=False))
+    show(
+        "ROC AUC; split 0 is the paper's",
+        runs.pivot_table("auc", "method", ["data", "split"], sort=False),
+    )
     show("Accuracy on the five classes", runs.pivot_table("accuracy", "data", "split"))
     if {"mnist", "fashion"} <= set(args.data):
         reject_fashion(args.data_dir, args.results)

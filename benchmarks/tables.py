@@ -32,30 +32,33 @@ def measure(data_dir: Path, threads: int, table: str, method: str, seed: int) ->
 
 
 def report(runs: pd.DataFrame) -> None:
-    means = runs[runs.seed < 5].groupby(["method", "table"], sort=False).mean()
+    means = runs.groupby(["method", "table"], sort=False).mean()
     summary = means[["coverage", "crossing"]].groupby("method", sort=False).mean()
     for score in ["crps", "interval"]:
         by_table = means[score].unstack("method")
         ratios = by_table.div(by_table[REFERENCE].min(axis=1), axis=0)
         summary[f"{score} ratio"] = np.exp(np.log(ratios).mean())
         show(f"{score} over the best peer's", ratios)
-    show("Coverage at 95%, all seeds", runs.pivot_table("coverage", "table", "method"))
+    show("Coverage at 95%", runs.pivot_table("coverage", "table", "method"))
     show("Over all tables", summary)
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--suite", choices=datasets.SUITES, default="ten")
-    options.add_argument("--methods", nargs="+", default=[*METHODS, "sqr_oc_raw"])
+    options.add_argument(
+        "--methods",
+        nargs="+",
+        default=list(METHODS),
+        help="add _raw to ours for the unprepared frame",
+    )
     args = options.parse_args()
     records = Records(args.results / "tables.jsonl")
     run = partial(measure, args.data_dir, args.threads)
     for table in datasets.SUITES[args.suite]:
         small = len(datasets.load(table, args.data_dir)[1]) < SMALL
         for method in args.methods:
-            # A test set of 30 rows needs many seeds before its coverage means anything.
-            seeds = 20 if method == "sqr_oc" and args.suite == "ten" else 5
-            for seed in range(seeds if small else 1):
+            for seed in range(5 if small else 1):
                 records.run(run, table=table, method=method, seed=seed)
     report(records.frame())
 

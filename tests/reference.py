@@ -46,13 +46,17 @@ def render():
         for name in sorted(module.__all__, key=lambda name: name != "SQRRegressor"):
             thing = getattr(module, name)
             call = "" if suffix == ".exceptions" else signature(thing)
-            parts.append(f"### `{name}`\n\n" + (f"`{name}{call}`\n\n" if call else "") + prose(thing))
+            parts.append(
+                f"### `{name}`\n\n" + (f"`{name}{call}`\n\n" if call else "") + prose(thing)
+            )
             shared = {}
             for method, member in methods(thing) if inspect.isclass(thing) else []:
                 if described.setdefault(member, name) != name:
                     shared.setdefault(described[member], []).append(f"`{method}`")
                 else:
-                    parts.append(f"**`{method}{signature(member).replace('cls, ', '')}`**: {prose(member)}")
+                    parts.append(
+                        f"**`{method}{signature(member).replace('cls, ', '')}`**: {prose(member)}"
+                    )
             parts += [f"As in `{owner}`: {', '.join(names)}." for owner, names in shared.items()]
     return "\n\n".join(parts) + "\n"
 

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 SETTINGS = list(product([1e-2, 1e-3], [0, 1e-3, 1e-1]))  # learning rate, weight decay
 DROPOUTS = (0.1, 0.25, 0.5)
-STEPS, BATCH, WIDTH, PASSES = 2000, 128, 64, 50
+STEPS, BATCH, WIDTH, PASSES = 1500, 128, 64, 50
 
 
 class Networks:

@@ -38,7 +38,7 @@ class SQRRegressor(NetworkRegressor):
         The share of rows that each member holds out, for stopping and calibration. It is capped
         at 1,000 rows a member, or 5,000 in all if that is more.
     n_members : int or "auto", default="auto"
-        How many networks to average. "auto" is 5, or 1 from 50,000 rows up.
+        How many networks to average. "auto" is 5 below 2,000 rows, 4 below 50,000, and then 1.
     calibrate : bool, default=True
         Correct the levels by the held-out rows.
     target_bounds : (low, high), optional

@@ -51,7 +51,7 @@ def run(
             # Noisy tables peak early, so the checks start close together.
             stop = min(
                 settings.steps,
-                history.steps + max(10, min(history.steps // 5, settings.steps // 20)),
+                history.steps + max(10, min(history.steps // 5, settings.steps // 30)),
             )
             losses = []
             for step in range(history.steps, stop):
@@ -89,9 +89,10 @@ def run(
 def _evaluate(model: Ensemble, batch: Batch) -> float:
     model.eval()
     with torch.no_grad():
-        losses = model.loss(batch.features, batch.targets)
+        losses = model.loss(batch.features, batch.targets).cpu().double()
     model.train()
-    return ((losses * batch.weights).mean() / batch.weights.mean()).item()
+    weights = batch.weights.cpu()
+    return ((losses * weights).mean() / weights.mean()).item()
 
 
 def _diverged(settings: Settings, symptom: str) -> DivergenceError:

@@ -115,7 +115,7 @@ class QuantileEnsemble(Ensemble):
         if self.training:
             return self.criterion(self.head, hidden, targets).mean(dim=2)
         quantiles = self.head(hidden, self.fixed_levels)
-        return self.criterion.pinball(quantiles.double(), targets, self.fixed_levels).mean(dim=2)
+        return self.criterion.pinball(quantiles, targets, self.fixed_levels).mean(dim=2)
 
     def export(self) -> networks.Network:
         if isinstance(self.head, MonotoneQuantileHead):

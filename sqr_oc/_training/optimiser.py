@@ -11,20 +11,27 @@ from torch import Tensor, nn
 
 _MOMENTUM = 0.9
 _SECOND_MOMENTUM = 0.99
-# Jordan et al. (2024), "Muon: an optimizer for hidden layers in neural networks".
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+# Each row is the odd quintic closest to 1 on the range that the row before leaves. Together they
+# take singular values from [0.002, 1] into [0.63, 1.37].
+_NEWTON_SCHULZ = (
+    (8.3527, -24.239, 17.6232),
+    (4.0876, -2.981, 0.5485),
+    (3.737, -2.7397, 0.5219),
+    (2.8659, -2.1053, 0.4528),
+)
 
 
-def orthogonalise(matrices: Tensor, steps: int = 4) -> Tensor:
-    """Push the singular values of each matrix in a batch towards 1."""
-    a, b, c = _NEWTON_SCHULZ
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
-    x = x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(steps):
-        gram = torch.bmm(x, x.mT)
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.mT if tall else x
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Push the singular values of each matrix in a batch towards 1, as Muon does."""
+    if matrices.shape[1] < matrices.shape[2]:
+        return orthogonalise(matrices.mT.contiguous()).mT
+    x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
+    for a, b, c in _NEWTON_SCHULZ:
+        gram = torch.bmm(x.mT, x)
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        x = torch.bmm(x, factor)
+    return x
 
 
 class Optimiser:

@@ -28,7 +28,9 @@ class Settings:
 
 def count_members(n_members: Any, n_rows: int) -> int:
     """The size of the ensemble."""
-    return (1 if n_rows >= _LARGE else 5) if n_members == "auto" else int(n_members)
+    if n_members != "auto":
+        return int(n_members)
+    return 5 if n_rows < _SMALL else 4 if n_rows < _LARGE else 1
 
 
 def resolve(parameters: dict[str, Any], n_members: int, n_rows: int, share: float) -> Settings:
@@ -37,7 +39,7 @@ def resolve(parameters: dict[str, Any], n_members: int, n_rows: int, share: floa
     if batch_size == "auto":
         batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
     if parameters["max_iter"] is None:
-        steps = min(400 + n_rows // 10, 1000) + n_rows // 1000
+        steps = min(700 + n_rows // 10, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000
     else:
         steps = int(parameters["max_iter"]) * math.ceil(n_rows / batch_size)
     return Settings(

@@ -36,7 +36,7 @@ class PinballLoss(nn.Module):
                 f"{tuple(levels.shape)}."
             )
         error = target[..., None] - quantiles
-        loss = error * (levels - 0.5 + 0.5 * error.detach().sign())
+        loss = error * (torch.add(levels - 0.5, error.detach().sign(), alpha=0.5))
         return loss if self.reduction == "none" else getattr(loss, self.reduction)()
 
 
