@@ -38,6 +38,9 @@ def large(threads: int, _: Path) -> None:
         one = 1000 * timed(predict, X_test[:1], repeats=300)[0]
         rows[name] = {"fit s": fit, "100,000 rows s": batch, "1 row ms": one}
         rows[name]["CRPS over truth"] = crps(y_test, quantiles) / best
+        if name == "lightgbm":
+            bare = 1000 * timed(predict, X_test[:1], True, repeats=300)[0]
+            rows["lightgbm's bare boosters"] = {"1 row ms": bare}
     table = pd.DataFrame(rows).T
     show("200,000 x 20, 21 levels", table)
     show("Times over ours", (table / table.loc["sqr_oc"]).iloc[:, :3])

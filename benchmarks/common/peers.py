@@ -58,8 +58,14 @@ def _lightgbm_models(
 
 
 def lightgbm(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
-    boosters = [model.booster_ for model in _lightgbm_models(X, y, levels, seed, threads)]
-    return lambda X: np.column_stack([b.predict(X, num_threads=threads) for b in boosters])
+    models = _lightgbm_models(X, y, levels, seed, threads)
+
+    def predict(X: np.ndarray, boosters: bool = False) -> np.ndarray:
+        """The bare boosters skip scikit-learn's checks, which are most of the time on one row."""
+        chosen = [model.booster_ for model in models] if boosters else models
+        return np.column_stack([model.predict(X, num_threads=threads) for model in chosen])
+
+    return predict
 
 
 def xgboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:

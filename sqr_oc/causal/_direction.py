@@ -5,8 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
+from sqr_oc._inputs.chunks import sample_rows
+from sqr_oc._inputs.parameters import draw_seed
+from sqr_oc._inputs.vectors import read_target
+from sqr_oc.metrics import pinball_loss
 
 _LEVELS = np.arange(1, 20) / 20
 _MIN_ROWS, _MAX_ROWS = 20, 3000

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,9 @@ import numpy as np
 from sqr_oc.exceptions import TargetOverflowWarning
 
 Side = Literal["left", "right"]
+
+# Set by a caller that has a fallback. A warnings filter would do, but is not safe under threads.
+RAISE_ON_OVERFLOW = ContextVar("raise_on_overflow", default=False)
 
 
 class Map(ABC):
@@ -184,6 +188,8 @@ def exp_or_warn(logs: np.ndarray) -> np.ndarray:
 def warn_of_overflow(before: np.ndarray, after: np.ndarray) -> None:
     """Warn if a finite value became infinite."""
     if (np.isinf(after) & np.isfinite(before)).any():
+        if RAISE_ON_OVERFLOW.get():
+            raise OverflowError
         warnings.warn(
             "Undoing the log or other transform of the target caused an overflow to inf. Check "
             "those rows with p_values(X), or set target_bounds on TransformedQuantileRegressor.",

@@ -1,11 +1,12 @@
 """The mean and standard deviation of a chain of maps applied to a standard normal."""
 
-import warnings
+from contextvars import copy_context
 
 import numpy as np
 
 from sqr_oc.distributions._chain import Chain
-from sqr_oc.exceptions import TargetOverflowWarning, UndefinedValueError
+from sqr_oc.distributions._maps import RAISE_ON_OVERFLOW
+from sqr_oc.exceptions import UndefinedValueError
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 # A log-normal's variance comes from scores near twice its sigma, so reach far. Where the chain is
@@ -18,15 +19,19 @@ def moment(chain: Chain, n_rows: int, order: int) -> np.ndarray:
     """Each row's mean (order 1) or standard deviation (order 2)."""
     for reach in _REACHES[:-1]:
         try:
-            with warnings.catch_warnings(action="error", category=TargetOverflowWarning):
-                return _integrate(chain, n_rows, order, reach)
-        except (UndefinedValueError, TargetOverflowWarning):
+            return copy_context().run(_without_overflow, chain, n_rows, order, reach)
+        except (OverflowError, UndefinedValueError):
             if n_rows > 1 and reach == _REACHES[0]:
                 # Only the rows that need it get a shorter reach, whatever the batch.
                 half = n_rows // 2
                 first = moment(chain.select(slice(half)), half, order)
                 return np.r_[first, moment(chain.select(slice(half, None)), n_rows - half, order)]
     return _integrate(chain, n_rows, order, _REACHES[-1])
+
+
+def _without_overflow(chain: Chain, n_rows: int, order: int, reach: int) -> np.ndarray:
+    RAISE_ON_OVERFLOW.set(True)
+    return _integrate(chain, n_rows, order, reach)
 
 
 def _integrate(chain: Chain, n_rows: int, order: int, reach: int) -> np.ndarray:

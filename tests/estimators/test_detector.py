@@ -43,7 +43,8 @@ def test_methods_agree():
 
 def test_finds_planted_rows_in_its_own_training_data():
     X, _ = numbers(1000)
-    X[:50, 3] *= -1
+    X[:50, 3] = np.random.default_rng(1).normal(size=50)
+    X[:25, 0] *= 1000
     planted = np.arange(1000) < 50
     model = Detector(random_state=0)
     assert np.mean(model.fit_predict(X) == -1) == pytest.approx(0.05, abs=0.005)
