@@ -71,7 +71,7 @@ def crossing() -> Figure:
             xlim=(-1.5, 1.5),
             ylim=(-2.5, 2.5),
         )
-    axes[1].legend(ncols=4, fontsize="small", loc="upper center")
+    axes[1].legend(ncols=4, fontsize="x-small", columnspacing=1, loc="upper center")
     return figure
 
 

@@ -36,7 +36,8 @@ def fit(method: str, X: np.ndarray, y: np.ndarray, seed: int) -> Score:
     if method == "detector":
         return OrthonormalCertificateDetector(random_state=seed).fit(X).score_samples
     if method == "regressor":
-        return SQRRegressor(random_state=seed).fit(X, y).score_samples
+        # Its certificates do not depend on its weights, so one epoch is enough.
+        return SQRRegressor(max_iter=1, random_state=seed).fit(X, y).score_samples
     scale = StandardScaler().fit(X).transform
     score = {
         "1-NN": nearest_neighbour,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,14 +53,14 @@ def large(threads: int, _: Path) -> None:
     print(f"\n99 levels cost {many / few:.2f} times what 2 do")
 
 
-def ten(threads: int, data_dir: Path) -> None:
+def ten(threads: int, data_dir: Path, with_catboost: bool = True) -> None:
     rows = {}
     for table in datasets.TEN:
         frame, y = datasets.load(table, data_dir)
         X, _, y, _ = train_test_split(datasets.prepare(frame), y, test_size=0.1, random_state=0)
         rows[table] = {
             name: timed(getattr(peers, name), X, y, LEVELS, 0, threads)[0]
-            for name in ["sqr_oc", "quantile_forest", "catboost"]
+            for name in ["sqr_oc", "quantile_forest", "catboost"][: 3 if with_catboost else 2]
         }
     seconds = pd.DataFrame(rows).T
     seconds.loc["total"] = seconds.sum()
@@ -91,9 +92,16 @@ def efficiency(threads: int, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {"large": large, "ten": ten, "efficiency": efficiency}
+    parts = {
+        "large": large,
+        "ten": ten,
+        "forest": partial(ten, with_catboost=False),
+        "efficiency": efficiency,
+    }
     options = parser(__doc__)
-    options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options.add_argument(
+        "--parts", nargs="+", choices=parts, default=["large", "ten", "efficiency"]
+    )
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     with threadpool_limits(args.threads):

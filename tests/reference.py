@@ -33,7 +33,7 @@ def methods(kind):
         member = inspect.getattr_static(kind, name)
         member = getattr(member, "fget", None) or getattr(member, "fn", None) or member
         member = inspect.unwrap(member) if callable(member) or hasattr(member, "__func__") else None
-        ours = getattr(member, "__module__", "").startswith("sqr_oc")
+        ours = str(getattr(member, "__module__", "")).startswith("sqr_oc")
         if ours and not name.startswith("_") and not name.endswith("_"):
             yield name, member
 

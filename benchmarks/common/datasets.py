@@ -34,7 +34,6 @@ _R_UNSEEN = {
     "test_scores": ("AER", "CollegeDistance", "score", []),
     "teaching": ("AER", "TeachingRatings", "eval", []),
     "quakes": ("datasets", "quakes", "stations", []),
-    "permeability": ("modeldata", "permeability_qsar", "permeability", []),
 }
 SUITES = {"ten": TEN, "tuning": (*_R_TUNING, "diabetes"), "unseen": tuple(_R_UNSEEN)}
 

@@ -14,7 +14,7 @@ _COLUMNS_A_PLANE = (1, 1, 2, 4)
 
 @dataclass
 class Hinges:
-    """The standard scores, and max(0, w . z + b) for random planes through training rows.
+    """The standard scores, and max(0, w . z + b) for random planes at or between training rows.
 
     Training rows fill a thin set in this space, and certificates describe that set. Only one
     number, b, is kept from each row.
@@ -35,7 +35,9 @@ class Hinges:
         ranks = rng.random(directions.shape).argsort(axis=0)
         directions *= ranks < rng.choice([*_COLUMNS_A_PLANE, z.shape[1]], n_hinges)
         directions /= np.linalg.norm(directions, axis=0)
-        anchors = z[np.arange(n_hinges) % len(z)]
+        # A plane between two rows can fall in a gap, which planes through rows never see.
+        anchors, others = z[rng.integers(len(z), size=(2, n_hinges))]
+        anchors[::2] += rng.random((n_hinges, 1))[::2] * (others - anchors)[::2]
         return cls(standardiser, directions, -np.einsum("hd,dh->h", anchors, directions))
 
     def transform(self, cells: np.ndarray) -> np.ndarray:

@@ -60,6 +60,15 @@ def test_one_wild_training_cell_does_not_blind_it(featurizer):
     assert model.predict([X[0], [0, 0, 1.5, -1.5], [0, 0, 1, 1]]).tolist() == [-1, -1, 1]
 
 
+@pytest.mark.parametrize("name", ["detector", "sqr"])
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_gap_in_a_column_is_flagged(name, n_columns):
+    X = np.random.default_rng(0).uniform(-1, 1, (1500, n_columns))
+    gap, deep = np.abs(X[:, 0]) < 0.25, np.abs(X[:, 0]) < 0.15
+    model = fit(name, X[~gap], X[~gap, 0])
+    assert np.mean(model.p_values(X[deep]) <= 0.05) > 0.9
+
+
 def test_normalize_ignores_length():
     X, _ = numbers(300)
     model = Detector("passthrough", normalize=True).fit(X[:200] + 2)

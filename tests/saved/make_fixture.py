@@ -22,7 +22,7 @@ def table(n, seed):
 
 
 def main():
-    X, y = table(20, 0)
+    X, y = table(24, 0)
     models = {name: fit(name, X, y) for name in ESTIMATORS}
     models["level_input"] = fit("sqr", X, y, head="level_input")
     models["counts"] = TransformedQuantileRegressor(quick(), target_bounds=(1, 9)).fit(
