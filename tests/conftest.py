@@ -2,10 +2,13 @@ import os
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 os.environ["MPLBACKEND"] = "Agg"
 # The test networks are too small to gain from threads, and parallel workers would fight over them.
+os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+threadpool_limits(1)
 
 
 @pytest.fixture(params=["cpu", "cuda"])

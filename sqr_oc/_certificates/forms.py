@@ -32,7 +32,8 @@ class LinearForm:
         positive = by_feature[by_feature > 0]
         # One wild feature must not raise the ridge until it hides all the others.
         usual = np.minimum(by_feature, 1e3 * np.median(positive)).mean() if len(positive) else 1.0
-        ridge = max(_RIDGE * usual, 1e-14 * variances[-1])
+        # With few rows, a tiny ridge would magnify rounding errors in the leave-out scores.
+        ridge = max((_RIDGE + moments.count**-2) * usual, 1e-14 * variances[-1])
         return cls(moments.mean, components, variances, 1 / (variances + ridge))
 
     @classmethod

@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 from scipy import stats
@@ -19,7 +20,7 @@ def trial(n):
 def test_recovers_an_effect_that_varies_with_the_level():
     X, y, treated = trial(5000)
     result = quantile_treatment_effect(
-        X, y, treated, LEVELS, estimator=quick(), n_bootstrap=5, random_state=0
+        X, y, treated, LEVELS, estimator=quick(batch_size=256), n_bootstrap=5, random_state=0
     )
     truth = 1 + X[:, 1:] + stats.norm.ppf(LEVELS)
     average = truth.mean(axis=0)
@@ -31,7 +32,10 @@ def test_recovers_an_effect_that_varies_with_the_level():
 
 def test_jobs_do_not_change_the_result():
     settings = {"estimator": quick(), "n_bootstrap": 2, "random_state": 0}
-    one, two = (quantile_treatment_effect(*trial(200), 0.5, n_jobs=n, **settings) for n in (1, 2))
+    with joblib.parallel_config("threading"):
+        one, two = (
+            quantile_treatment_effect(*trial(200), 0.5, n_jobs=n, **settings) for n in (1, 2)
+        )
     np.testing.assert_allclose(one.interval, two.interval)
     assert (one.effects.shape, one.average.shape, one.interval.shape) == ((200, 1), (1,), (1, 2))
 

@@ -70,7 +70,7 @@ def test_trained_certificates_find_the_closed_forms_subspace(loss):
 @pytest.mark.parametrize("method", ["trained", "nonlinear"])
 def test_without_a_penalty_the_collapse_is_reported(method):
     with pytest.warns(CollapsedCertificatesWarning, match="Raise penalty"):
-        detector(method=method, penalty=0).fit(embeddings(500))
+        detector(method=method, penalty=0, n_steps=400).fit(embeddings(500))
 
 
 def test_identical_rows_are_reported():

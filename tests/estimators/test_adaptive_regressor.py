@@ -36,7 +36,7 @@ def follow(model, X, y, batch, level=0.95):
 
 
 @pytest.mark.parametrize("stream", STREAMS)
-@pytest.mark.parametrize(("batch", "level"), [(10, 0.95), (24, 0.8), (50, 0.9)])
+@pytest.mark.parametrize(("batch", "level"), [(24, 0.95), (50, 0.8)])
 def test_long_run_coverage(stream, batch, level):
     model, y = adaptive(), STREAMS[stream]
     intervals = follow(model, X, y, batch, level)

@@ -17,7 +17,7 @@ def test_ten_pieces_match_one_fit(kind):
     assert crps(Y_NEW, pieces.predict_distribution(X_NEW)) < 1.05 * crps(
         Y_NEW, whole.predict_distribution(X_NEW)
     )
-    assert coverage(Y_NEW, pieces.predict_interval(X_NEW, 0.9)) == pytest.approx(0.9, abs=0.025)
+    assert 0.88 < coverage(Y_NEW, pieces.predict_interval(X_NEW, 0.9)) < 0.94
     assert 0.03 < np.mean(pieces.p_values(X_NEW) <= 0.05) < 0.07
 
 

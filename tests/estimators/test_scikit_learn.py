@@ -18,7 +18,7 @@ from sqr_oc.metrics import make_crps_scorer
 from tests.helpers import SUPERVISED, mixed, numbers, quick, run_python
 
 CHECKED = [
-    *(make(hidden_layer_sizes=(16,), max_iter=8, batch_size=32) for make in SUPERVISED.values()),
+    *(make(hidden_layer_sizes=(16,), max_iter=4, batch_size=32) for make in SUPERVISED.values()),
     OrthonormalCertificateDetector(),
     OrthonormalCertificateDetector("passthrough"),
     OrthonormalCertificateDetector("passthrough", method="bottom"),

@@ -18,10 +18,11 @@ distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, worl
 torch.manual_seed(rank)
 parts = [nn.MonotoneQuantileHead(2), nn.LevelInputHead(2), nn.OrthonormalCertificates(2, 1)]
 *heads, certificates = map(torch.nn.parallel.DistributedDataParallel, parts)
-optimiser = torch.optim.Adam([p for part in parts for p in part.parameters()], 0.03)
-for _ in range(250):
-    x = torch.randn(64, 2) * torch.tensor([1, 0.01])
-    y = 2 * rank + torch.randn(64)
+optimiser = torch.optim.Adam([p for part in parts for p in part.parameters()])
+for step in range(80):
+    optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 80)
+    x = torch.randn(128, 2) * torch.tensor([1, 0.01])
+    y = 2 * rank + torch.randn(128)
     loss = sum(nn.SimultaneousQuantileLoss()(head, x, y) for head in heads)
     loss = loss + certificates(x).square().mean() + certificates.module.penalty()
     optimiser.zero_grad()

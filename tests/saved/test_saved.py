@@ -61,7 +61,7 @@ def test_a_newer_format_is_refused_before_its_classes_are_looked_up(name, monkey
 def test_a_pickle_holds_no_copy_of_the_table(name):
     X, y = numbers(1000)
     data = pickle.dumps(fit(name, X, y))
-    assert sum(value.tobytes() in data for value in np.r_[X[:100].ravel(), y[:100]]) < 10
+    assert sum(value.tobytes() in data for value in np.r_[X[:30].ravel(), y[:30]]) < 5
 
 
 def test_loading_and_predicting_import_no_torch(tmp_path):

@@ -83,7 +83,7 @@ def test_one_seed_gives_one_model_under_threads(case):
 
 
 def test_numpy_integers_are_accepted():
-    sizes = {"hidden_layer_sizes": np.array([16, 16]), "batch_size": np.int32(64)}
+    sizes = {"hidden_layer_sizes": np.array([16, 16]), "batch_size": np.int32(100)}
     counts = {"n_members": np.int64(2), "max_iter": np.int64(10), "random_state": np.int64(0)}
     np.testing.assert_array_equal(run("sqr", **sizes, **counts), alone("sqr"))
 
