@@ -1,9 +1,9 @@
 """How fast are fitting and predicting, as ratios to the peers in one run with the same threads?"""
 
 import time
+from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,17 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tu
     return float(np.median(seconds)), result
 
 
-def large(threads: int, _: Path) -> None:
+def peer(name: str, args: Namespace) -> Callable[..., Any]:
+    fit = getattr(peers, name)
+    return partial(fit, share=args.tree_share) if name in ("xgboost", "catboost") else fit
+
+
+def large(args: Namespace) -> None:
     (X, y), (X_test, y_test) = friedman(200_000, 0), friedman(100_000, 1)
     best, rows = crps(y_test, friedman_quantiles(X_test, LEVELS)), {}
     for name in ["sqr_oc", "lightgbm", "xgboost", "catboost"]:
-        fit, predict = timed(getattr(peers, name), X, y, LEVELS, 0, threads)
-        batch, quantiles = timed(predict, X_test, repeats=3)
+        fit, predict = timed(peer(name, args), X, y, LEVELS, 0, args.threads)
+        batch, quantiles = timed(predict, X_test, repeats=3 if fit < 60 else 1)
         one = 1000 * timed(predict, X_test[:1], repeats=300)[0]
         rows[name] = {"fit s": fit, "100,000 rows s": batch, "1 row ms": one}
         rows[name]["CRPS over truth"] = crps(y_test, quantiles) / best
@@ -53,14 +58,14 @@ def large(threads: int, _: Path) -> None:
     print(f"\n99 levels cost {many / few:.2f} times what 2 do")
 
 
-def ten(threads: int, data_dir: Path, with_catboost: bool = True) -> None:
+def ten(args: Namespace) -> None:
     rows = {}
     for table in datasets.TEN:
-        frame, y = datasets.load(table, data_dir)
+        frame, y = datasets.load(table, args.data_dir)
         X, _, y, _ = train_test_split(datasets.prepare(frame), y, test_size=0.1, random_state=0)
         rows[table] = {
-            name: timed(getattr(peers, name), X, y, LEVELS, 0, threads)[0]
-            for name in ["sqr_oc", "quantile_forest", "catboost"][: 3 if with_catboost else 2]
+            name: timed(peer(name, args), X, y, LEVELS, 0, args.threads)[0]
+            for name in ["sqr_oc", "quantile_forest", "catboost"]
         }
     seconds = pd.DataFrame(rows).T
     seconds.loc["total"] = seconds.sum()
@@ -68,7 +73,7 @@ def ten(threads: int, data_dir: Path, with_catboost: bool = True) -> None:
     show("Seconds to fit the ten tables", seconds)
 
 
-def efficiency(threads: int, _: Path) -> None:
+def efficiency(_: Namespace) -> None:
     """The share of the processor's float32 matrix-product rate that a fit reaches."""
     square = torch.rand(1024, 1024)
     peak = 2 * 1024**3 / timed(torch.mm, square, square, repeats=20)[0]
@@ -92,22 +97,21 @@ def efficiency(threads: int, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {
-        "large": large,
-        "ten": ten,
-        "forest": partial(ten, with_catboost=False),
-        "efficiency": efficiency,
-    }
+    parts = {"large": large, "ten": ten, "efficiency": efficiency}
     options = parser(__doc__)
+    options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options.add_argument(
-        "--parts", nargs="+", choices=parts, default=["large", "ten", "efficiency"]
+        "--tree-share",
+        type=float,
+        default=1.0,
+        help="of XGBoost's and CatBoost's trees, to save time",
     )
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     with threadpool_limits(args.threads):
         SQRRegressor(max_iter=1).fit(*friedman(100, 0))  # imports are not part of a fit
         for part in args.parts:
-            parts[part](args.threads, args.data_dir)
+            parts[part](args)
 
 
 if __name__ == "__main__":

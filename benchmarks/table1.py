@@ -56,12 +56,14 @@ def measure(data_dir: Path, table: str, method: str, seed: int) -> dict[str, flo
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--methods", nargs="+", default=["sqr_oc", *RIVALS])
+    options.add_argument("--tables", nargs="+", default=datasets.PAPER)
+    options.add_argument("--seeds", type=int, default=20, help="the rivals get at most 5")
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     records = Records(args.results / "table1.jsonl")
-    for table in datasets.PAPER:
-        for method in args.methods:
-            for seed in range(20 if method == "sqr_oc" else 5):
+    for seed in range(args.seeds):
+        for table in args.tables:
+            for method in args.methods if seed < 5 else {"sqr_oc"} & set(args.methods):
                 records.run(partial(measure, args.data_dir), table=table, method=method, seed=seed)
     printed = pd.DataFrame({"table": datasets.PAPER, "method": "paper's SQR", **PRINTED})
     runs = pd.concat([records.frame().drop(columns="seed"), printed])

@@ -66,6 +66,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--data", nargs="+", choices=images.READERS, default=["mnist", "fashion"])
     options.add_argument("--no-rivals", action="store_true", help="needs no pytorch-ood or PyOD")
+    options.add_argument("--splits", nargs="+", type=int, default=range(len(SPLITS)))
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     methods = list(OURS)
@@ -76,7 +77,7 @@ def main() -> None:
     records = Records(args.results / "table2.jsonl")
     run = partial(measure, args.data_dir, args.results)
     for data in args.data:
-        for split in range(len(SPLITS)):
+        for split in args.splits:
             for method in methods:
                 records.run(run, data=data, split=split, method=method)
     runs = records.frame()

@@ -30,13 +30,15 @@ def quantile_forest(
     return lambda X: model.predict(X, quantiles=list(levels))
 
 
-def catboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
+def catboost(
+    X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int, share: float = 1.0
+) -> Predict:
     from catboost import CatBoostRegressor
 
     return (
         CatBoostRegressor(
             loss_function="MultiQuantile:alpha=" + ",".join(f"{level:g}" for level in levels),
-            iterations=500,
+            iterations=round(500 * share),
             learning_rate=0.06,
             random_seed=seed,
             thread_count=threads,
@@ -68,11 +70,17 @@ def lightgbm(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, thread
     return predict
 
 
-def xgboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
+def xgboost(
+    X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int, share: float = 1.0
+) -> Predict:
     from xgboost import XGBRegressor
 
     model = XGBRegressor(
-        objective="reg:quantileerror", quantile_alpha=levels, random_state=seed, n_jobs=threads
+        n_estimators=round(100 * share),
+        objective="reg:quantileerror",
+        quantile_alpha=levels,
+        random_state=seed,
+        n_jobs=threads,
     )
     return model.fit(X, y).predict
 
