@@ -1,6 +1,7 @@
 """How often does `causal_direction` name the cause, with the columns swapped at random?"""
 
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ def measure(pair: pairs.Pair, family: str, number: int) -> dict[str, float]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--generated", action="store_true", help="use the pairs meant for tuning")
+    options.add_argument("--pairs", type=int, default=100, help="from each synthetic family")
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     records = Records(args.results / "causal_direction.jsonl")
@@ -27,7 +29,7 @@ def main() -> None:
         found = (
             pairs.generated(family) if args.generated else pairs.published(family, args.data_dir)
         )
-        for number, pair in enumerate(found):
+        for number, pair in enumerate(islice(found, None if family == "tuebingen" else args.pairs)):
             records.run(partial(measure, pair), family=family, number=number)
     runs = records.frame().eval("right = right * weight").groupby("family", sort=False)
     show("Weighted accuracy", runs.right.sum() / runs.weight.sum())
