@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -77,11 +78,14 @@ def efficiency(_: Namespace) -> None:
     """The share of the processor's float32 matrix-product rate that a fit reaches."""
     square = torch.rand(1024, 1024)
     peak = 2 * 1024**3 / timed(torch.mm, square, square, repeats=20)[0]
-    for n_rows in [10_000, 200_000]:
+    # About 100 steps each, without the certificates: a longer profile takes minutes to read.
+    for n_rows, epochs in [(10_000, 2), (50_000, 1)]:
         X, y = friedman(n_rows, 0)
-        seconds, _ = timed(SQRRegressor(random_state=0).fit, X, y)
-        with profile(with_flops=True) as profiler:
-            SQRRegressor(random_state=0).fit(X, y)
+        model = SQRRegressor(max_iter=epochs, random_state=0)
+        with patch("sqr_oc._estimators.network.Familiarity"):
+            seconds = timed(model.fit, X, y, repeats=3)[0]
+            with profile(with_flops=True) as profiler:
+                profiled = timed(model.fit, X, y)[0]
         events = profiler.key_averages()
         products = [event for event in events if event.key.endswith("mm")]
         inside = sum(event.self_cpu_time_total for event in products) / 1e6
@@ -91,8 +95,8 @@ def efficiency(_: Namespace) -> None:
         )
         print(
             f"\n{n_rows:,} rows: {sum(event.flops for event in products) / seconds / peak:.0%} of "
-            f"{peak / 1e9:.0f} GFLOP/s. Of the fit, {inside / seconds:.0%} is matrix products, "
-            f"{others / seconds:.0%} other torch kernels, and the rest Python, autograd and NumPy."
+            f"{peak / 1e9:.0f} GFLOP/s. Of a profiled fit, {inside / profiled:.0%} is matrix products, "
+            f"{others / profiled:.0%} other torch kernels, and the rest Python, autograd and NumPy."
         )
 
 

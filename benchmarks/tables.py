@@ -52,13 +52,14 @@ def main() -> None:
         default=list(METHODS),
         help="add _raw to ours for the unprepared frame",
     )
+    options.add_argument("--seeds", type=int, default=5, help="for the small tables")
     args = options.parse_args()
     records = Records(args.results / "tables.jsonl")
     run = partial(measure, args.data_dir, args.threads)
     for table in datasets.SUITES[args.suite]:
         small = len(datasets.load(table, args.data_dir)[1]) < SMALL
         for method in args.methods:
-            for seed in range(5 if small else 1):
+            for seed in range(args.seeds if small else 1):
                 records.run(run, table=table, method=method, seed=seed)
     report(records.frame())
 

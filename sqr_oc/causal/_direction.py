@@ -29,9 +29,9 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
     """Guess whether x causes y or y causes x, from paired observations of the two.
 
     Each variable's quantiles are learned from the other, and the pinball loss is integrated over
-    the levels, in units of that variable's standard deviation. The effect is taken to be the
-    variable that is described better. `score` is the log ratio of the two losses, so swapping the
-    arguments changes its sign. It is not a probability.
+    the levels, relative to the loss without the other. The effect is taken to be the variable that
+    is described better. `score` is the log ratio of the two losses, so swapping the arguments
+    changes its sign. It is not a probability.
 
     This assumes that one variable does cause the other, with no common cause, feedback or
     selection, and that the cause has the more regular distribution. A straight line with normal
@@ -68,4 +68,10 @@ def _log_loss(cause: np.ndarray, effect: np.ndarray, seed: int) -> float:
     )
     predicted = model.fit(inputs[:, None], targets).predict(inputs[:, None], _LEVELS)
     predicted = np.interp(predicted, np.sort(targets), np.sort(effect))
-    return math.log(pinball_loss(effect, predicted, _LEVELS) / effect.std() + 1e-12)
+    unaided = pinball_loss(effect, np.tile(np.quantile(effect, _LEVELS), (len(effect), 1)), _LEVELS)
+    observed = pinball_loss(effect, predicted, _LEVELS)
+    # Each row's expected loss under its own quantiles. Its geometric mean does not charge a
+    # mechanism for noise whose size it predicts.
+    expected = (predicted - predicted[:, :1]) @ (_LEVELS - 0.5) / len(_LEVELS)
+    typical = np.log(expected + 0.02 * expected.mean() + 1e-12 * unaided).mean()
+    return float(math.log(observed + 1e-12 * unaided) + typical) / 2 - math.log(unaided)
