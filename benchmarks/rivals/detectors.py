@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 from pyod.models.deep_svdd import DeepSVDD
-from pyod.models.pca import PCA
 from pytorch_ood import detector as ood
 from scipy.special import entr, softmax
+from sklearn.decomposition import PCA
 from sklearn.model_selection import cross_val_predict
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -74,10 +74,10 @@ def svdd(task: Task) -> np.ndarray:
 
 
 def pca(task: Task) -> np.ndarray:
+    """The reconstruction error. PyOD's PCA has another score, which is below chance here."""
     train, test = _features(task)
-    return (
-        PCA(n_components=min(100, *train.shape), random_state=0).fit(train).decision_function(test)
-    )
+    model = PCA(0.99).fit(train)
+    return np.sum((model.inverse_transform(model.transform(test)) - test) ** 2, axis=1)
 
 
 def oracle(task: Task) -> np.ndarray:
