@@ -9,7 +9,7 @@ from scipy.special import expit
 from scipy.stats import zscore
 
 PUBLISHED = ("an", "an-s", "ls", "ls-s", "mn-u", "tuebingen")
-GENERATED = ("additive", "saturating", "scaled", "product", "messy")
+GENERATED = ("additive", "saturating", "scaled", "product", "confounded", "coarse")
 
 Pair = tuple[np.ndarray, np.ndarray, float]
 
@@ -26,22 +26,27 @@ def published(family: str, data_dir: Path) -> Iterator[Pair]:
             yield x, y, weight
 
 
-def generated(family: str, n_pairs: int = 40) -> Iterator[Pair]:
-    """Pairs with varied causes, mechanisms and noise. "messy" adds a confounder and rounding."""
+def generated(family: str, n_pairs: int = 60) -> Iterator[Pair]:
+    """Pairs with varied causes, mechanisms and noise. The last two families imitate field data."""
     rng = np.random.default_rng(GENERATED.index(family))
     for _ in range(n_pairs):
         n = int(rng.choice([300, 1000]))
         hidden, x, noise = rng.normal(size=n), _draw(n, rng), _draw(n, rng)
-        if family == "messy":
+        if family == "confounded":
             x = zscore(x + rng.uniform(0, 0.5) * hidden)
+        elif family == "coarse":
+            x = zscore(np.round(np.exp(rng.uniform(0.05, 0.6) * x) * rng.choice([10, 30, 100])))
         signal, size = _curve(x, rng, monotone=family != "additive"), rng.uniform(0.15, 0.7)
         if family == "scaled":
             y = signal + size * np.exp(0.5 * _curve(x, rng, monotone=False)) * noise
         elif family == "product":
-            y = (signal - signal.min() + 0.1) * rng.uniform(1 - size, 1, n)
-        elif family == "messy":
+            y = (signal - rng.uniform(-0.3, 1.1) * signal.min()) * rng.uniform(0.7 - size, 1, n)
+        elif family == "confounded":
             y = zscore(np.exp(rng.uniform(0.05, 0.7) * (signal + size * noise + 0.3 * hidden)))
             x, y = (np.round(v * rng.choice([3, 10, 100])) for v in (x, y))
+        elif family == "coarse":
+            y = zscore(signal + rng.uniform(0, 2) * x) + 2 * size * rng.standard_t(8, n)
+            y = np.round(zscore(np.exp(rng.uniform(-0.2, 0.6) * y)) * rng.choice([5, 20, 100]))
         else:
             y = signal + size * noise
         yield x, y, 1.0

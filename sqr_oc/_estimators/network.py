@@ -174,7 +174,8 @@ class NetworkEstimator(Estimator, ABC):
         n_members = start.n_members if start else count_members(self.n_members, len(rows))
         fraction = self.validation_fraction if given is None else 0
         folds = hold_out(len(rows), n_members, fraction, self._seed)
-        settings = resolve(self.get_params(), n_members, len(rows), len(rows) / self._n_seen)
+        n_columns = len(rows.encoder.standardiser.owners)
+        settings = resolve(self.get_params(), n_members, len(rows), n_columns, self._n_seen)
         self._network, history = fit_network(rows, folds, given, settings, self.device, rng, start)
 
         epoch = math.ceil(len(rows) / settings.batch_size)

@@ -40,7 +40,7 @@ class SQRClassifier(ClassifierMixin, NetworkEstimator):
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
         *,
         head: str = "monotone",
-        learning_rate: float = 0.03,
+        learning_rate: float = 0.05,
         weight_decay: float = 0.0,
         batch_size: int | str = "auto",
         max_iter: int | None = None,

@@ -25,7 +25,7 @@ class SQRRegressor(NetworkRegressor):
     head : {"monotone", "level_input"}, default="monotone"
         "level_input" is the paper's form, in which the level is an input of the last hidden layer.
         It is slower. Its quantiles are sorted, so they do not cross either.
-    learning_rate : float, default=0.03
+    learning_rate : float, default=0.05
         The first step size of the Muon optimiser. It falls linearly to zero.
     weight_decay : float, default=0.0
         Each step shrinks the hidden weights by this times the learning rate.
@@ -69,7 +69,7 @@ class SQRRegressor(NetworkRegressor):
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
         *,
         head: str = "monotone",
-        learning_rate: float = 0.03,
+        learning_rate: float = 0.05,
         weight_decay: float = 0.0,
         batch_size: int | str = "auto",
         max_iter: int | None = None,

@@ -42,7 +42,7 @@ def run(
     weights = optimiser.weights
     average, best = weights.clone(), weights.clone()
     history, best_loss, waited = History(), math.inf, 0
-    start_loss = None if validation is None else _evaluate(model, validation)
+    start_loss = None if validation is None else _validate(model, validation)
     if resumed and start_loss is not None:
         history.validation.append(best_loss := start_loss)
 
@@ -69,7 +69,7 @@ def run(
             if validation is not None:
                 current = weights.clone()
                 weights.copy_(average)
-                history.validation.append(_evaluate(model, validation))
+                history.validation.append(_validate(model, validation))
                 weights.copy_(current)
             if validation is None or history.validation[-1] < best_loss:
                 best_loss, waited = min(history.validation, default=math.inf), 0
@@ -86,12 +86,14 @@ def run(
     return history
 
 
-def _evaluate(model: Ensemble, batch: Batch) -> float:
+def _validate(model: Ensemble, batch: Batch) -> float:
+    """The mean loss on `batch`. The model gets to see the losses too."""
     model.eval()
     with torch.no_grad():
         losses = model.loss(batch.features, batch.targets).cpu().double()
     model.train()
     weights = batch.weights.cpu()
+    model.observe(losses, weights)
     return ((losses * weights).mean() / weights.mean()).item()
 
 

@@ -1,5 +1,6 @@
 """The torch ensembles that the estimators train, and their export to NumPy."""
 
+import math
 from abc import ABC, abstractmethod
 from itertools import pairwise
 from typing import Any
@@ -17,6 +18,10 @@ from sqr_oc.nn._linear import Linear
 
 _DROPOUT_PASSES = 50
 _OUTLIER = 6.0
+# The quantile loss on a standard normal target that the features say nothing about.
+_UNAIDED_LOSS = 1 / (2 * math.sqrt(math.pi))
+_LEAST_NOISE = 0.1  # less than this is not worth drawing
+_POOLING = 4.0
 
 
 class Ensemble(nn.Module, ABC):
@@ -28,7 +33,7 @@ class Ensemble(nn.Module, ABC):
         self, groups: np.ndarray, sizes: tuple[int, ...], settings: Settings, rng: torch.Generator
     ) -> None:
         super().__init__()
-        self.rng, self.dropout, self.n_members = rng, settings.dropout, settings.n_members
+        self.rng, self.n_members = rng, settings.n_members
         self.factory: dict[str, Any] = {
             "n_members": settings.n_members,
             "generator": rng,
@@ -38,7 +43,7 @@ class Ensemble(nn.Module, ABC):
         widths = (len(groups), *sizes)
         self.width = widths[-1]
         self.trunk = [Linear(a, b, gain=2.0, **self.factory) for a, b in pairwise(widths)]
-        self.n_dropouts = max(1, len(sizes) - 1) if self.dropout else 0
+        self.n_noisy = max(1, len(sizes) - 1)
         self.groups = torch.tensor(groups, device=rng.device)
         shape = (settings.n_members, int(groups.max()) + 1, 1)
         self.log_gate = nn.Parameter(torch.zeros(shape, device=rng.device, dtype=torch.float32))
@@ -51,20 +56,27 @@ class Ensemble(nn.Module, ABC):
     def export(self) -> networks.Network:
         """The same function in NumPy."""
 
+    @abstractmethod
+    def perturb(self, units: Tensor) -> Tensor:
+        """A hidden layer's output, `(members, n, width)`, with the noise that training adds."""
+
+    def observe(self, losses: Tensor, weights: Tensor) -> None:
+        """Take note of the latest losses on the validation rows."""
+
     def hidden(self, x: Tensor) -> Tensor:
         """The last trunk layer's output."""
         for i, layer in enumerate(self.trunk):
             x = F.hardswish(layer(x, None if i else self._gate()))
-            if self.training and i < self.n_dropouts:
-                x = x * self._mask(x.shape[1:])
+            if self.training and i < self.n_noisy:
+                x = self.perturb(x)
         return x
 
     def parameter_groups(self) -> tuple[list[nn.Parameter], list[tuple[nn.Parameter, float]]]:
         """The matrices for Muon, and the rest with their shares of the learning rate."""
         rest = [*(layer.bias for layer in self.trunk), *self.head.parameters()]
-        others = [(parameter, 1 / 3) for parameter in rest]
+        others = [(parameter, 0.2) for parameter in rest]
         if self.trunk:
-            others.append((self.log_gate, 2.0))
+            others.append((self.log_gate, 4.0))
         return [layer.weight for layer in self.trunk], others
 
     def resume(self, network: networks.Network) -> None:
@@ -80,9 +92,9 @@ class Ensemble(nn.Module, ABC):
     def _gate(self) -> Tensor:
         return self.log_gate.clamp(-20, 20).exp().index_select(1, self.groups)
 
-    def _mask(self, shape: tuple[int, ...]) -> Tensor:
+    def _uniform(self, shape: tuple[int, ...], low: float, high: float) -> Tensor:
         draws = torch.empty(shape, device=self.rng.device, dtype=torch.float32)
-        return draws.uniform_(generator=self.rng).ge_(self.dropout).div_(1 - self.dropout)
+        return draws.uniform_(low, high, generator=self.rng)
 
     def _layers(self) -> list[Linear]:
         return self.trunk + [layer for layer in self.head.modules() if isinstance(layer, Linear)]
@@ -105,10 +117,26 @@ class QuantileEnsemble(Ensemble):
         else:
             super().__init__(groups, sizes, settings, rng)
             self.head = MonotoneQuantileHead(self.width, **self.factory)
+            self.head.linear.weight.register_hook(_pool_slopes)
         self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
         self.fixed_levels = torch.linspace(
             1 / 32, 31 / 32, 16, dtype=torch.float32, device=rng.device
         )
+        self.most_noise, self.noise = settings.noise, 0.0
+
+    def observe(self, losses: Tensor, weights: Tensor) -> None:
+        """Set the noise by how much of the target is still unexplained.
+
+        Any fixed amount is too little for a noisy table, or blurs a precise one. The clamp keeps
+        a few wild targets from passing for a noisy table.
+        """
+        unexplained = (losses.clamp(max=1) * weights).mean() / weights.mean() / _UNAIDED_LOSS
+        self.noise = self.most_noise * min(unexplained.item(), 1) ** 1.5
+
+    def perturb(self, units: Tensor) -> Tensor:
+        if self.noise < _LEAST_NOISE:
+            return units
+        return units * self._uniform(units.shape[1:], 1 - self.noise, 1 + self.noise)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         hidden = self.hidden(features)
@@ -129,6 +157,10 @@ class GaussianEnsemble(Ensemble):
     def __init__(self, groups: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
         super().__init__(groups, settings.hidden_layer_sizes, settings, rng)
         self.head = Linear(self.width, 2, gain=0.1, **self.factory)
+        self.dropout = settings.dropout
+
+    def perturb(self, units: Tensor) -> Tensor:
+        return units * self._mask(units.shape[1:]) if self.dropout else units
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         mean, log_variance = self.head(self.hidden(features)).unbind(dim=2)
@@ -144,9 +176,22 @@ class GaussianEnsemble(Ensemble):
         passes = max(2, _DROPOUT_PASSES // self.n_members) if self.dropout else 1
         masks = [
             _array(self._mask((passes, self.n_members, 1, layer.weight.shape[2])))
-            for layer in self.trunk[: max(1, self.n_dropouts)]
+            for layer in self.trunk[: self.n_noisy]
         ]
         return networks.GaussianNetwork(*self._arrays(), np.array([-1.0, 0.0, 1.0]), masks)
+
+    def _mask(self, shape: tuple[int, ...]) -> Tensor:
+        return self._uniform(shape, 0, 1).ge_(self.dropout).div_(1 - self.dropout)
+
+
+def _pool_slopes(gradient: Tensor) -> Tensor:
+    """Add the slopes' mean gradient to each, so that the spread is learned before the shape.
+
+    Few rows reach a tail. Alone, its slope would still be the same for all rows when training stops.
+    """
+    pooled = gradient.clone()
+    pooled[..., 1:].add_(gradient[..., 1:].mean(dim=-1, keepdim=True), alpha=_POOLING)
+    return pooled
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -9,6 +9,10 @@ import numpy as np
 _SMALL = 2000
 # From here on one network is as good as an ensemble, at a fraction of the cost.
 _LARGE = 50_000
+# The largest change, as a share of its value, that training makes to a hidden unit.
+_NOISE = 1.8
+# With more rows than this for each column, there is less to overfit and the noise fades.
+_ROWS_A_COLUMN = 200
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Settings:
     hidden_layer_sizes: tuple[int, ...]
     n_members: int
     dropout: float
+    noise: float
     learning_rate: float
     weight_decay: float
     batch_size: int
@@ -33,8 +38,10 @@ def count_members(n_members: Any, n_rows: int) -> int:
     return 5 if n_rows < _SMALL else 4 if n_rows < _LARGE else 1
 
 
-def resolve(parameters: dict[str, Any], n_members: int, n_rows: int, share: float) -> Settings:
-    """The settings for `n_rows` training rows, which are this `share` of all rows seen so far."""
+def resolve(
+    parameters: dict[str, Any], n_members: int, n_rows: int, n_columns: int, n_seen: int
+) -> Settings:
+    """The settings for `n_rows` training rows, the latest of the `n_seen` so far."""
     batch_size = parameters["batch_size"]
     if batch_size == "auto":
         batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
@@ -47,8 +54,9 @@ def resolve(parameters: dict[str, Any], n_members: int, n_rows: int, share: floa
         hidden_layer_sizes=tuple(np.atleast_1d(parameters["hidden_layer_sizes"]).tolist()),
         n_members=n_members,
         dropout=float(parameters.get("dropout", 0)),
+        noise=_NOISE * math.sqrt(min(1, _ROWS_A_COLUMN * n_columns / n_seen)),
         # A late piece of the data must not overwrite what the earlier ones taught.
-        learning_rate=float(parameters["learning_rate"]) * math.sqrt(share),
+        learning_rate=float(parameters["learning_rate"]) * math.sqrt(n_rows / n_seen),
         weight_decay=float(parameters["weight_decay"]),
         batch_size=int(batch_size),
         steps=steps,

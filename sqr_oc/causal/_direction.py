@@ -16,6 +16,10 @@ from sqr_oc.metrics import pinball_loss
 
 _LEVELS = np.arange(1, 20) / 20
 _MIN_ROWS, _MAX_ROWS = 20, 3000
+_STRETCHES = 8
+# Fitted to the pairs that `benchmarks.causal_direction --generated` makes.
+_EVENNESS, _DEPENDENCE = 3.0, 25.0
+_TINY = 1e-12
 
 
 class CausalDirection(NamedTuple):
@@ -28,14 +32,14 @@ class CausalDirection(NamedTuple):
 def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> CausalDirection:
     """Guess whether x causes y or y causes x, from paired observations of the two.
 
-    Each variable's quantiles are learned from the other, and the pinball loss is integrated over
-    the levels, relative to the loss without the other. The effect is taken to be the variable that
-    is described better. `score` is the log ratio of the two losses, so swapping the arguments
+    Each variable's quantiles are learned from the other, and pinball losses are integrated over
+    the levels. The true direction tends to leave less loss, and noise of one shape whatever the
+    cause. `score` is the difference between the two directions' misfits, so swapping the arguments
     changes its sign. It is not a probability.
 
     This assumes that one variable does cause the other, with no common cause, feedback or
-    selection, and that the cause has the more regular distribution. A straight line with normal
-    noise cannot be told from its reverse, and gives a score near zero.
+    selection, and that the cause sets only the centre and the size of the noise. A straight line
+    with normal noise cannot be told from its reverse, and gives a score near zero.
 
     Parameters
     ----------
@@ -50,28 +54,51 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
     x, y = x[rows], y[rows]
     if len(x) < _MIN_ROWS or np.ptp(x) == 0 or np.ptp(y) == 0:
         raise ValueError(f"x and y need at least {_MIN_ROWS} pairs, and neither may be constant.")
-    score = _log_loss(y, x, seed) - _log_loss(x, y, seed)
+    x, y = ((v - np.median(v)) / np.ptp(v) for v in (x, y))
+    score = _misfit(y, x, _quantiles(y, x, seed)) - _misfit(x, y, _quantiles(x, y, seed))
     return CausalDirection(score, "x->y" if score > 0 else "y->x" if score < 0 else "undecided")
 
 
-def _log_loss(cause: np.ndarray, effect: np.ndarray, seed: int) -> float:
+def _quantiles(cause: np.ndarray, effect: np.ndarray, seed: int) -> np.ndarray:
     """The network works on normal scores, where no value is extreme. Quantiles map back exactly."""
-    inputs, targets = (ndtri(rankdata(v) / (len(v) + 1)) for v in (cause, effect))
+    inputs, targets = _normal_scores(cause)[:, None], _normal_scores(effect)
     model = SQRRegressor(
         (32, 32),
         batch_size=math.ceil(len(cause) / 4),
-        max_iter=40,
+        max_iter=30,
         validation_fraction=0,
         n_members=1,
         calibrate=False,
         random_state=seed,
     )
-    predicted = model.fit(inputs[:, None], targets).predict(inputs[:, None], _LEVELS)
-    predicted = np.interp(predicted, np.sort(targets), np.sort(effect))
-    unaided = pinball_loss(effect, np.tile(np.quantile(effect, _LEVELS), (len(effect), 1)), _LEVELS)
-    observed = pinball_loss(effect, predicted, _LEVELS)
-    # Each row's expected loss under its own quantiles. Its geometric mean does not charge a
-    # mechanism for noise whose size it predicts.
-    expected = (predicted - predicted[:, :1]) @ (_LEVELS - 0.5) / len(_LEVELS)
-    typical = np.log(expected + 0.02 * expected.mean() + 1e-12 * unaided).mean()
-    return float(math.log(observed + 1e-12 * unaided) + typical) / 2 - math.log(unaided)
+    predicted = model.fit(inputs, targets).predict(inputs, _LEVELS)
+    return np.interp(predicted, np.sort(targets), np.sort(effect))
+
+
+def _misfit(cause: np.ndarray, effect: np.ndarray, quantiles: np.ndarray) -> float:
+    """The evidence against this direction, as a weighted sum of three log ratios."""
+    unaided = _unaided_loss(effect)
+    unexplained = math.log(pinball_loss(effect, quantiles, _LEVELS) / unaided + _TINY)
+    # Skew and long tails lower this, and a mechanism more often makes them than undoes them.
+    evenness = math.log(unaided / effect.std())
+    spread = (quantiles - quantiles[:, :1]) @ (_LEVELS - 0.5)
+    noise = (effect - quantiles.mean(axis=1)) / (spread + 0.02 * spread.mean() + _TINY)
+    return unexplained + _EVENNESS * evenness + _DEPENDENCE * _dependence(cause, noise)
+
+
+def _dependence(cause: np.ndarray, noise: np.ndarray) -> float:
+    """How far the loss on the noise falls when each stretch of the cause has its own quantiles."""
+    scores = _normal_scores(noise)
+    stretch = (_STRETCHES * rankdata(cause) / (len(cause) + 1)).astype(int)
+    parts = [scores[stretch == i] for i in np.unique(stretch)]
+    apart = np.average([_unaided_loss(part) for part in parts], weights=list(map(len, parts)))
+    return math.log(_unaided_loss(scores) / apart)
+
+
+def _unaided_loss(values: np.ndarray) -> float:
+    quantiles = np.tile(np.quantile(values, _LEVELS), (len(values), 1))
+    return pinball_loss(values, quantiles, _LEVELS) + _TINY
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    return ndtri(rankdata(values) / (len(values) + 1))
