@@ -18,6 +18,7 @@ LAST = ("features",)
 PAPER_RECIPE = {"method": "trained", "loss": "cross_entropy", "n_certificates": 100}
 # name: (layers, settings). The first was chosen on the two splits that are not the paper's.
 OURS = {
+    "OCs, hinges": (LAST, {"featurizer": "auto", "per_class": True}),
     "OCs, per class": (LAST, {"per_class": True}),
     "OCs, two layers": (("stage3", "features"), {"normalize": True, "per_class": True}),
     "OCs, whitened": (LAST, {"normalize": True}),
@@ -31,9 +32,10 @@ prepare = cache(activations.prepare)
 def certify(method: str, task: Task, test: dict[str, np.ndarray]) -> np.ndarray:
     """The detector's decisions on cached activations, joined as it joins a module's layers."""
     layers, settings = OURS[method]
-    scale = normalize if settings.get("normalize") else np.asarray
+    # The built-in hinges, too, are laid over rows of unit length.
+    scale = normalize if {"normalize", "featurizer"} & set(settings) else np.asarray
     train, rows = (np.hstack([scale(part[name]) for name in layers]) for part in (task.train, test))
-    detector = OrthonormalCertificateDetector("passthrough", random_state=0, **settings)
+    detector = OrthonormalCertificateDetector("passthrough", random_state=0).set_params(**settings)
     return detector.fit(train, task.labels).decision_function(rows)
 
 

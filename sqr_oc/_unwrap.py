@@ -1,5 +1,6 @@
 """Predictions from a model inside wrappers that do not forward our methods."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -55,16 +56,17 @@ def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
         compute = partial(_predict_partition, model, confidence_level=confidence_level)
         return X.map_partitions(compute, meta=_COLUMNS)
 
-    quantiles = regressor_distribution(model, X).ppf([0.5, *levels])
-    p_values, familiar = familiarity(model, X)
+    # The steps of a Pipeline can cost more than the model, so they run once for both answers.
+    rows, bare = nest.prepare(X), replace(nest, steps=[])
+    quantiles = regressor_distribution(bare, rows).ppf([0.5, *levels])
+    p_values, familiar = familiarity(nest.core, rows)
     if isinstance(nest.core, OrthonormalCertificateDetector):
         quantiles[~familiar, 1:] = -np.inf, np.inf
     return _frame_like(X, dict(zip(_COLUMNS, (*quantiles.T, p_values, familiar), strict=True)))
 
 
-def regressor_distribution(model: Any, X: Any) -> PredictiveDistribution:
-    """`predict_distribution`, which also looks inside a detector on a regressor."""
-    nest = Nest.open(model)
+def regressor_distribution(nest: Nest, X: Any) -> PredictiveDistribution:
+    """The nest's distribution, or that of the regressor inside its detector."""
     if isinstance(nest.core, OrthonormalCertificateDetector) and hasattr(
         nest.core, "predict_interval"
     ):

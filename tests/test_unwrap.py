@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import sqr_oc
 from sqr_oc.metrics import coverage
@@ -43,6 +43,17 @@ def test_predict_frame(name):
     pd.testing.assert_index_equal(frame.index, rows.index)
     np.testing.assert_array_equal(frame[["lower", "upper"]], model.predict_interval(rows, 0.8))
     np.testing.assert_array_equal(frame["familiar"], model.p_values(rows) > rate)
+
+
+def test_predict_frame_runs_the_steps_of_a_pipeline_once():
+    calls = []
+    double = FunctionTransformer(lambda rows: calls.append(len(rows)) or 2 * rows)
+    model = make_pipeline(double, quick()).fit(X, Y)
+    calls.clear()
+    frame = sqr_oc.predict_frame(model, X[:7])
+    assert calls == [7]
+    np.testing.assert_array_equal(frame["prediction"], model[-1].predict(2 * X[:7]))
+    np.testing.assert_array_equal(frame["p_value"], model[-1].p_values(2 * X[:7]))
 
 
 def test_predict_frame_keeps_the_kind_of_frame():

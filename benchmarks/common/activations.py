@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from benchmarks.common import classifier, images
 
-LAYERS = ("stage1", "stage2", "stage3", "features")
+LAYERS = ("stage3", "features")
 PAPER_SPLIT = (4, 1, 7, 5, 3)
 SPLITS = (PAPER_SPLIT, (0, 2, 5, 8, 9), (1, 3, 6, 7, 8))
 # The epochs on the paper's split, and on the other two.
@@ -31,7 +31,7 @@ class Task:
 
 @torch.no_grad()
 def activations(network: nn.Sequential, pixels: Tensor, path: Path) -> dict[str, np.ndarray]:
-    """Each of `LAYERS`, averaged over space, and the logits."""
+    """Each of `LAYERS`, pooled as the features are, and the logits."""
     if not path.exists():
         found: dict[str, list[Tensor]] = {name: [] for name in (*LAYERS, "logits")}
         for x in pixels.split(128):
@@ -39,7 +39,7 @@ def activations(network: nn.Sequential, pixels: Tensor, path: Path) -> dict[str,
             for name, layer in network.named_children():
                 x = layer(x)
                 if name in found:
-                    found[name].append(x.mean((2, 3)) if x.ndim == 4 else x)
+                    found[name].append(network.features(x) if x.ndim == 4 else x)
         np.savez(path, **{name: torch.cat(parts).numpy() for name, parts in found.items()})
     with np.load(path) as saved:
         return dict(saved)

@@ -30,14 +30,34 @@ class _Stage(nn.Module):
         return x + self.residual(x)
 
 
-def network(channels: int, classes: int) -> nn.Sequential:
+class _Mirror(nn.Module):
+    """Outside training, follow the images with their mirror images."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x if self.training else torch.cat([x, x.flip(3)])
+
+
+class _Pool(nn.Module):
+    """Average over space, and over an image and its mirror image if there is one."""
+
+    def __init__(self, mirrored: bool) -> None:
+        super().__init__()
+        self.mirrored = mirrored
+
+    def forward(self, x: Tensor) -> Tensor:
+        views = 2 if self.mirrored and not self.training else 1
+        return x.unflatten(0, (views, -1)).mean((0, 3, 4))
+
+
+def network(channels: int, classes: int, flip: bool) -> nn.Sequential:
     """A small residual network. `features` is its last layer before the dropout and logits."""
     layers = OrderedDict(
+        mirror=_Mirror() if flip else nn.Identity(),
         stage1=_Stage(channels, 32),
         stage2=_Stage(32, 64),
         stage3=_Stage(64, 128),
         top=_convolution(128, 256),
-        features=nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()),
+        features=_Pool(flip),
         dropout=nn.Dropout(0.2),
         logits=nn.Linear(256, classes),
     )
@@ -57,7 +77,7 @@ def _augment(images: Tensor, flip: bool) -> Tensor:
 def train(images: Tensor, labels: Tensor, epochs: int, flip: bool) -> nn.Sequential:
     """Fit `network` to float images with one cycle of SGD."""
     torch.manual_seed(0)
-    model = network(images.shape[1], int(labels.max()) + 1)
+    model = network(images.shape[1], int(labels.max()) + 1, flip)
     optimiser = torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, nesterov=True)
     batches = [rows for _ in range(epochs) for rows in torch.randperm(len(images)).split(128)]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, len(batches), pct_start=0.15)
@@ -74,6 +94,6 @@ def cached(path: Path, images: Tensor, labels: Tensor, epochs: int, flip: bool) 
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         torch.save(train(images, labels, epochs, flip).state_dict(), path)
-    model = network(images.shape[1], int(labels.max()) + 1)
+    model = network(images.shape[1], int(labels.max()) + 1, flip)
     model.load_state_dict(torch.load(path))
     return model.eval()

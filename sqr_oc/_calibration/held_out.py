@@ -14,6 +14,8 @@ from sqr_oc.distributions._maps import PiecewiseLinear
 KEPT = 5000
 # Members disagree less on a row that most of them trained on than they do on a fresh one.
 _UNDERSTATEMENT = 1.4
+# Members share part of their error, however much they disagree, and averaging leaves that part.
+_MOST_REMOVED = 0.6
 # The lower levels at which the map is fitted, each with the rows it takes to be worth fitting.
 _ANCHORS = {0.005: 1000, 0.025: 0, 0.07: 1000, 0.15: 0, 0.3: 1000}
 
@@ -78,7 +80,7 @@ def out_of_fold_scores(
     targets = rows.jittered_targets(index, rng)
     errors = (targets - values[:, len(network.knots) // 2]) ** 2
     share = _trimmed_mean(disagreement) / max(_trimmed_mean(errors), 1e-300)
-    shrink = np.sqrt(1 - min(_UNDERSTATEMENT * share, 0.6))
+    shrink = np.sqrt(1 - min(_UNDERSTATEMENT * share, _MOST_REMOVED))
     order = rng.permutation(len(index))
     return Scores(shrink * _scores(network, values, targets)[order], rows.weights[index[order]])
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from sqr_oc._certificates.batch import Batch
 from sqr_oc._certificates.hinges import Hinges
-from sqr_oc._inputs.chunks import chunks
 
 # Large enough for a scatter matrix's product to run at full speed.
-BATCH_ROWS = 1024
+_BATCH_ROWS = 1024
 
 
 class Featurizer(ABC):
@@ -28,8 +27,8 @@ class Featurizer(ABC):
 
 
 def row_batches(n_rows: int) -> Iterator[slice]:
-    """Slices of `BATCH_ROWS` rows."""
-    return chunks(n_rows, width=2**17, least=BATCH_ROWS)
+    """Slices that cover the rows."""
+    return (slice(start, start + _BATCH_ROWS) for start in range(0, n_rows, _BATCH_ROWS))
 
 
 def unit_rows(features: np.ndarray) -> np.ndarray:

@@ -202,16 +202,15 @@ class NetworkEstimator(Estimator, ABC):
             keep = min(held_out.KEPT, max(len(new.values), self._n_seen // 2))
             scores = new if scores is None else scores.then(new, keep)
         self._scores = scores
-        exact = scores is None or self._target.is_constant
         self._level_map = () if scores is None else (scores.level_map(),)
-        self._n_calibration = None if scores is None or exact else len(scores.values)
+        self._n_calibration = (
+            None if scores is None or self._target.is_constant else len(scores.values)
+        )
 
     def _cells(self, X: Any) -> np.ndarray:
         return self._read_cells(X, self._check_fitted()._schema)
 
-    def _distribution(
-        self, cells: np.ndarray, bounds: tuple[Map, ...] = ()
-    ) -> PredictiveDistribution:
+    def _distribution(self, cells: np.ndarray) -> PredictiveDistribution:
         network, target = self._network, self._target
         values = by_chunks(
             lambda rows: network.values(self._encoder.transform(cells[rows])),
@@ -222,7 +221,7 @@ class NetworkEstimator(Estimator, ABC):
         return PredictiveDistribution(
             len(cells),
             model,
-            Chain(bounds),
+            Chain(()),
             target.ties.centre,
             target.ties.values,
             self._n_calibration,

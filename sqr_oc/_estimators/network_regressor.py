@@ -12,6 +12,7 @@ from sqr_oc._estimators.distributional import DistributionalRegressor
 from sqr_oc._estimators.network import NetworkEstimator
 from sqr_oc._inputs.vectors import check_within, finite_numbers, one_target, read_bounds
 from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Clip
 
 
@@ -67,11 +68,12 @@ class NetworkRegressor(DistributionalRegressor, NetworkEstimator):
     def predict_distribution(self, X: Any) -> PredictiveDistribution:
         """The distribution of y for each row of X. Every other prediction is read from it."""
         cells = self._cells(X)
+        distribution = self._distribution(cells)
         if self._bounds == (-np.inf, np.inf):
-            return self._distribution(cells)
+            return distribution
         bounds = Clip(*self._bounds)
-        distribution = self._distribution(cells, (bounds,))
-        return replace(distribution, _atoms=np.union1d(distribution._atoms, bounds.kinks()))
+        atoms = np.union1d(distribution._atoms, bounds.kinks())
+        return replace(distribution, _output=Chain((bounds,)), _atoms=atoms)
 
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
         y = finite_numbers(y, name)

@@ -187,7 +187,7 @@ class GaussianEnsemble(Ensemble):
 def _pool_slopes(gradient: Tensor) -> Tensor:
     """Add the slopes' mean gradient to each, so that the spread is learned before the shape.
 
-    Few rows reach a tail. Alone, its slope would still be the same for all rows when training stops.
+    Few rows reach a tail, so its slope alone would learn little before training stops.
     """
     pooled = gradient.clone()
     pooled[..., 1:].add_(gradient[..., 1:].mean(dim=-1, keepdim=True), alpha=_POOLING)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
+from sqr_oc._estimators.nesting import Nest
 from sqr_oc._unwrap import regressor_distribution
 from sqr_oc.metrics import calibration_curve
 from sqr_oc.plots._display import MODEL, Display
@@ -34,7 +35,7 @@ class CalibrationDisplay(Display):
         ax: "Axes | None" = None,
     ) -> Self:
         """Draw for held-out rows. The band is where chance alone puts 95% of points."""
-        distribution = regressor_distribution(estimator, X)
+        distribution = regressor_distribution(Nest.open(estimator), X)
         return cls(*calibration_curve(y, distribution, quantiles), len(distribution)).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sqr_oc._estimators.nesting import Nest
 from sqr_oc._inputs.vectors import read_target
 from sqr_oc._unwrap import familiarity, regressor_distribution
 from sqr_oc.plots._display import MODEL, WARNING, Display, values_along
@@ -38,7 +39,8 @@ class IntervalDisplay(Display):
     ) -> Self:
         """Draw along `feature`: a column's name or position, or one value a row, such as a time."""
         x, label = values_along(X, feature)
-        order, distribution = np.argsort(x, kind="stable"), regressor_distribution(estimator, X)
+        order = np.argsort(x, kind="stable")
+        distribution = regressor_distribution(Nest.open(estimator), X)
         levels = np.atleast_1d(confidence_levels).tolist()
         return cls(
             x[order],

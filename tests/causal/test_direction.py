@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 from sqr_oc.causal import causal_direction
 
@@ -7,6 +8,7 @@ MECHANISMS = {
     "additive": lambda x, noise: np.sin(2 * x) + 0.3 * noise,
     "saturating": lambda x, noise: np.tanh(2 * x) + 0.2 * noise,
     "scaled": lambda x, noise: x**2 + (0.2 + np.abs(x) / 2) * noise,
+    "multiplied": lambda x, noise: np.tanh(x + 0.5) * ndtr(noise),
 }
 
 
@@ -22,6 +24,12 @@ def test_finds_the_cause_in_either_order_and_any_units(case):
 def test_a_line_with_normal_noise_gives_little_evidence():
     x, noise = np.random.default_rng(0).normal(size=(2, 2000))
     assert abs(causal_direction(x, x + noise, 0).score) < 0.02
+
+
+@pytest.mark.parametrize("x", [np.arange(20) % 2, np.arange(200) == 0, 1e200 * np.arange(50)])
+def test_tiny_tied_and_huge_samples_get_a_finite_score(x):
+    assert np.isfinite(causal_direction(x, np.sin(np.arange(len(x))), 0).score)
+    assert causal_direction(x, x, 0) == (0, "undecided")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.linear_model import RidgeCV
 
 from sqr_oc import SQRRegressor
 from sqr_oc.metrics import coverage, crps, pinball_loss
@@ -35,6 +36,17 @@ def test_defaults_recover_known_quantiles(case):
     for fifth in range(5):
         rows = (5 * X[:, 0]).astype(int) == fifth
         assert 0.85 < coverage(y[rows], model.predict_interval(X[rows], 0.9)) < 0.95
+
+
+def test_defaults_beat_ridge_when_few_of_many_columns_matter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 60))
+    y = 2 * X[:, 0] - X[:, 1] + rng.normal(size=2400)
+    ours, ridge = (
+        np.abs(model.fit(X[:400], y[:400]).predict(X[400:]) - y[400:]).mean()
+        for model in (SQRRegressor(random_state=0), RidgeCV())
+    )
+    assert ours < ridge
 
 
 @pytest.mark.parametrize("sizes", [(32,), (16, 16)])
