@@ -17,8 +17,8 @@ from sqr_oc.metrics import pinball_loss
 _LEVELS = np.arange(1, 20) / 20
 _MIN_ROWS, _MAX_ROWS = 20, 3000
 _STRETCHES = 8
-# Fitted to the pairs that `benchmarks.causal_direction --generated` makes.
-_EVENNESS, _DEPENDENCE = 3.0, 25.0
+# Fitted to the pairs of `benchmarks.causal_direction --tuning`.
+_TYPICAL, _DEPENDENCE = 0.45, 9.0
 _TINY = 1e-12
 
 
@@ -55,35 +55,38 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
     if len(x) < _MIN_ROWS or np.ptp(x) == 0 or np.ptp(y) == 0:
         raise ValueError(f"x and y need at least {_MIN_ROWS} pairs, and neither may be constant.")
     x, y = ((v - np.median(v)) / np.ptp(v) for v in (x, y))
-    score = _misfit(y, x, _quantiles(y, x, seed)) - _misfit(x, y, _quantiles(x, y, seed))
+    score = _misfit(y, x, seed) - _misfit(x, y, seed)
     return CausalDirection(score, "x->y" if score > 0 else "y->x" if score < 0 else "undecided")
 
 
-def _quantiles(cause: np.ndarray, effect: np.ndarray, seed: int) -> np.ndarray:
-    """The network works on normal scores, where no value is extreme. Quantiles map back exactly."""
-    inputs, targets = _normal_scores(cause)[:, None], _normal_scores(effect)
+def _misfit(cause: np.ndarray, effect: np.ndarray, seed: int) -> float:
+    """The evidence against this direction, as a weighted sum of three log ratios of losses."""
+    scores = _normal_scores(effect)
+    predicted = _fitted_quantiles(_normal_scores(cause), scores, seed)
+    unexplained = math.log(pinball_loss(scores, predicted, _LEVELS) / _unaided_loss(scores) + _TINY)
+
+    quantiles = np.interp(predicted, np.sort(scores), np.sort(effect))
+    # Each row's expected loss under its own quantiles, in the effect's units. Its geometric mean
+    # does not charge a mechanism for noise whose size it predicts.
+    spread = (quantiles - quantiles[:, :1]) @ (_LEVELS - 0.5) / len(_LEVELS)
+    spread += 0.02 * spread.mean() + _TINY
+    typical = float(np.log(spread / _unaided_loss(effect)).mean())
+
+    noise = (effect - quantiles.mean(axis=1)) / spread
+    return unexplained + _TYPICAL * typical + _DEPENDENCE * _dependence(cause, noise)
+
+
+def _fitted_quantiles(x: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
     model = SQRRegressor(
         (32, 32),
-        batch_size=math.ceil(len(cause) / 4),
+        batch_size=math.ceil(len(x) / 4),
         max_iter=30,
         validation_fraction=0,
         n_members=1,
         calibrate=False,
         random_state=seed,
     )
-    predicted = model.fit(inputs, targets).predict(inputs, _LEVELS)
-    return np.interp(predicted, np.sort(targets), np.sort(effect))
-
-
-def _misfit(cause: np.ndarray, effect: np.ndarray, quantiles: np.ndarray) -> float:
-    """The evidence against this direction, as a weighted sum of three log ratios."""
-    unaided = _unaided_loss(effect)
-    unexplained = math.log(pinball_loss(effect, quantiles, _LEVELS) / unaided + _TINY)
-    # Skew and long tails lower this, and a mechanism more often makes them than undoes them.
-    evenness = math.log(unaided / effect.std())
-    spread = (quantiles - quantiles[:, :1]) @ (_LEVELS - 0.5)
-    noise = (effect - quantiles.mean(axis=1)) / (spread + 0.02 * spread.mean() + _TINY)
-    return unexplained + _EVENNESS * evenness + _DEPENDENCE * _dependence(cause, noise)
+    return model.fit(x[:, None], y).predict(x[:, None], _LEVELS)
 
 
 def _dependence(cause: np.ndarray, noise: np.ndarray) -> float:
