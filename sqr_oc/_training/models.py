@@ -28,6 +28,9 @@ class Ensemble(nn.Module, ABC):
     """Independent members, batched. Each learns a gate on each group of features."""
 
     head: nn.Module
+    # The shares of the learning rate for the biases and head, and for the gates.
+    head_share: float
+    gate_share: float
 
     def __init__(
         self, groups: np.ndarray, sizes: tuple[int, ...], settings: Settings, rng: torch.Generator
@@ -74,9 +77,9 @@ class Ensemble(nn.Module, ABC):
     def parameter_groups(self) -> tuple[list[nn.Parameter], list[tuple[nn.Parameter, float]]]:
         """The matrices for Muon, and the rest with their shares of the learning rate."""
         rest = [*(layer.bias for layer in self.trunk), *self.head.parameters()]
-        others = [(parameter, 0.2) for parameter in rest]
+        others = [(parameter, self.head_share) for parameter in rest]
         if self.trunk:
-            others.append((self.log_gate, 4.0))
+            others.append((self.log_gate, self.gate_share))
         return [layer.weight for layer in self.trunk], others
 
     def resume(self, network: networks.Network) -> None:
@@ -108,6 +111,8 @@ class Ensemble(nn.Module, ABC):
 
 class QuantileEnsemble(Ensemble):
     """A trunk and a quantile head, under the simultaneous quantile loss."""
+
+    head_share, gate_share = 0.2, 4.0
 
     def __init__(self, groups: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
         sizes = settings.hidden_layer_sizes
@@ -153,6 +158,8 @@ class QuantileEnsemble(Ensemble):
 
 class GaussianEnsemble(Ensemble):
     """A trunk that predicts a mean and a log variance, under the Gaussian likelihood."""
+
+    head_share, gate_share = 1 / 3, 2.0
 
     def __init__(self, groups: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
         super().__init__(groups, settings.hidden_layer_sizes, settings, rng)

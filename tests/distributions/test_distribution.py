@@ -103,7 +103,7 @@ def test_bounds_mend_a_folding_inverse():
 def test_a_moment_that_does_not_exist_is_refused():
     cauchy = through(
         lambda y: stats.norm.ppf(stats.cauchy.cdf(y)),
-        lambda v: np.sign(v) * stats.cauchy.isf(stats.norm.sf(np.abs(v))),
+        lambda v: np.sign(v) / np.tan(np.pi * stats.norm.sf(np.abs(v))),
         normal([0.0], [1.0]),
     )
     with pytest.raises(UndefinedValueError, match="mean is undefined"):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.linear_model import RidgeCV
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from sqr_oc import SQRRegressor
 from sqr_oc.metrics import coverage, crps, pinball_loss
@@ -38,15 +39,13 @@ def test_defaults_recover_known_quantiles(case):
         assert 0.85 < coverage(y[rows], model.predict_interval(X[rows], 0.9)) < 0.95
 
 
-def test_defaults_beat_ridge_when_few_of_many_columns_matter():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(2400, 60))
-    y = 2 * X[:, 0] - X[:, 1] + rng.normal(size=2400)
-    ours, ridge = (
-        np.abs(model.fit(X[:400], y[:400]).predict(X[400:]) - y[400:]).mean()
-        for model in (SQRRegressor(random_state=0), RidgeCV())
+def test_defaults_beat_boosting_when_few_of_many_columns_matter():
+    X, y = make_friedman1(3000, 60, noise=1, random_state=0)
+    ours, boosting = (
+        np.abs(model.fit(X[:600], y[:600]).predict(X[600:]) - y[600:]).mean()
+        for model in (SQRRegressor(random_state=0), HistGradientBoostingRegressor(random_state=0))
     )
-    assert ours < ridge
+    assert ours < 0.85 * boosting
 
 
 @pytest.mark.parametrize("sizes", [(32,), (16, 16)])

@@ -34,8 +34,9 @@ def test_the_fan_shades_the_unfamiliar_stretches(model):
     np.testing.assert_allclose(
         display.intervals[0.8][50], predict_interval(model, rows[50:51], 0.8)[0]
     )
-    left, right = (patch.get_bbox() for patch in ax.patches)
-    assert left.x0 == -20 < -4 < left.x1 < 0 < right.x0 < 4
+    left, right = (patch.get_extents().transformed(ax.transData.inverted()) for patch in ax.patches)
+    assert left.x0 == pytest.approx(-20)
+    assert -4 < left.x1 < 0 < right.x0 < 4
 
 
 def test_the_fan_takes_times(model):
