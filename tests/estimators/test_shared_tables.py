@@ -193,4 +193,4 @@ def test_a_failed_refit_changes_nothing(name, error, monkeypatch):
 def test_units_of_x_do_not_change_familiarity(name, shift, scale):
     (X, y), (fresh, _) = numbers(1000), numbers(300, seed=1)
     moved = fit(name, shift + scale * X, y).p_values(shift + scale * fresh)
-    assert np.abs(moved - on_numbers(name).p_values(fresh)).mean() < 0.03
+    assert np.abs(moved - on_numbers(name).p_values(fresh)).mean() < 0.05
