@@ -56,7 +56,7 @@ def resolve(
         dropout=float(parameters.get("dropout", 0)),
         noise=_NOISE * math.sqrt(min(1, _ROWS_A_COLUMN * n_columns / n_seen)),
         # A late piece of the data must not overwrite what the earlier ones taught.
-        learning_rate=float(parameters["learning_rate"]) * math.sqrt(n_rows / n_seen),
+        learning_rate=float(parameters["learning_rate"]) * n_rows / n_seen,
         weight_decay=float(parameters["weight_decay"]),
         batch_size=int(batch_size),
         steps=steps,

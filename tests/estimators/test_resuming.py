@@ -17,8 +17,7 @@ def test_ten_pieces_match_one_fit(kind):
     assert crps(Y_NEW, pieces.predict_distribution(X_NEW)) < 1.05 * crps(
         Y_NEW, whole.predict_distribution(X_NEW)
     )
-    # With pieces this small, coverage runs from 0.87 to 0.93 over seeds.
-    assert 0.86 < coverage(Y_NEW, pieces.predict_interval(X_NEW, 0.9)) < 0.94
+    assert 0.88 < coverage(Y_NEW, pieces.predict_interval(X_NEW, 0.9)) < 0.94
     assert 0.03 < np.mean(pieces.p_values(X_NEW) <= 0.05) < 0.07
 
 
@@ -51,7 +50,7 @@ def test_a_first_piece_that_fixes_the_wrong_range_is_reported():
 
 def test_the_classifier_learns_from_pieces():
     X, y = numbers(1200)
-    model = quick(SQRClassifier)
+    model = quick(SQRClassifier, max_iter=30)
     for rows in np.split(np.arange(1200), 4):
         model.partial_fit(X[rows], y[rows] > 12, classes=[False, True])
     assert model.score(X_NEW, Y_NEW > 12) > 0.88
