@@ -26,7 +26,7 @@ class SQRRegressor(NetworkRegressor):
         "level_input" is the paper's form, in which the level is an input of the last hidden layer.
         It is slower. Its quantiles are sorted, so they do not cross either.
     learning_rate : float, default=0.05
-        The first step size of the Muon optimiser. It falls linearly to zero.
+        The first step size for the hidden layers. It falls linearly to zero.
     weight_decay : float, default=0.0
         Each step shrinks the hidden weights by this times the learning rate.
     batch_size : int or "auto", default="auto"

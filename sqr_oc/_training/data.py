@@ -1,8 +1,10 @@
 """Rows as torch batches."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from sqr_oc._inputs.chunks import by_chunks
 from sqr_oc._inputs.rows import Rows
 
 _CACHED_NUMBERS = 2**24
+_BLOCK_NUMBERS = 2**18
 
 
 class Batch(NamedTuple):
@@ -36,10 +39,17 @@ class Feed:
         allowed = np.ones((len(held_out), len(self.rows)), bool)
         np.put_along_axis(allowed, held_out, False, axis=1)
         usable = np.flatnonzero(allowed.any(axis=0))
-        n_batches = min(len(usable), -(-len(self.rows) // size))
+        n_batches = math.ceil(len(self.rows) / size)
+        size = math.ceil(len(usable) / n_batches)
+        # An epoch's last batch is filled up from its first.
+        shape = (n_batches, size)
+        indices = (i for _ in count() for i in np.resize(self.rng.permutation(usable), shape))
+        # Making a batch costs more in calls than in copying, so several are made at once.
+        at_once = np.clip(_BLOCK_NUMBERS // (size * len(self.rows.encoder.groups)), 1, 32)
         while True:
-            for index in np.array_split(self.rng.permutation(usable), n_batches):
-                yield self.batch(index, allowed[:, index])
+            index = np.stack(list(islice(indices, at_once)))
+            features, targets, weights = self.batch(index, allowed[:, index])
+            yield from map(Batch, features, targets, weights.unbind(1))
 
     def batch(self, index: np.ndarray, allowed: np.ndarray | bool = True) -> Batch:
         """The rows at `index`, with each tied target at a fresh random place in its cell."""

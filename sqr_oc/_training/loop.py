@@ -14,7 +14,7 @@ from sqr_oc._training.settings import Settings
 from sqr_oc.exceptions import DivergenceError
 
 _AVERAGING = 0.98
-_PATIENCE = 5
+_PATIENCE = 4
 
 
 @dataclass
@@ -53,15 +53,16 @@ def run(
                 settings.steps,
                 history.steps + max(10, min(history.steps // 5, settings.steps // 30)),
             )
-            losses = []
+            losses, totals = [], []
             for step in range(history.steps, stop):
                 features, targets, row_weights = next(batches)
-                loss = (model.loss(features, targets) * row_weights).mean()
+                loss = (model.loss(features, targets) * row_weights).sum()
                 rate = settings.learning_rate * (1 - step / settings.steps)
                 optimiser.step(loss, rate)
                 average.lerp_(weights, max(1 - _AVERAGING, 1 / (1 + step / 4)))
-                losses.append(loss.detach() / row_weights.mean().clamp(min=1e-9))
-            history.training += torch.stack(losses).tolist()
+                losses.append(loss.detach())
+                totals.append(row_weights.sum())
+            history.training += (torch.stack(losses) / torch.stack(totals).clamp(min=1e-9)).tolist()
             if not (math.isfinite(history.training[-1]) and weights.isfinite().all()):
                 raise _diverged(settings, "the loss is no longer finite")
 

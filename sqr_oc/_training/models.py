@@ -75,7 +75,7 @@ class Ensemble(nn.Module, ABC):
         return x
 
     def parameter_groups(self) -> tuple[list[nn.Parameter], list[tuple[nn.Parameter, float]]]:
-        """The matrices for Muon, and the rest with their shares of the learning rate."""
+        """The matrices to whiten, and the rest with their shares of the learning rate."""
         rest = [*(layer.bias for layer in self.trunk), *self.head.parameters()]
         others = [(parameter, self.head_share) for parameter in rest]
         if self.trunk:
@@ -93,7 +93,7 @@ class Ensemble(nn.Module, ABC):
                 self.trunk[0].weight.div_(self._gate())
 
     def _gate(self) -> Tensor:
-        return self.log_gate.clamp(-20, 20).exp().index_select(1, self.groups)
+        return F.hardtanh(self.log_gate, -20, 20).exp().index_select(1, self.groups)
 
     def _uniform(self, shape: tuple[int, ...], low: float, high: float) -> Tensor:
         draws = torch.empty(shape, device=self.rng.device, dtype=torch.float32)

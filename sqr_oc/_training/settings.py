@@ -46,7 +46,7 @@ def resolve(
     if batch_size == "auto":
         batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
     if parameters["max_iter"] is None:
-        steps = min(700 + n_rows // 10, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000
+        steps = min(650 + n_rows // 50, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000
     else:
         steps = int(parameters["max_iter"]) * math.ceil(n_rows / batch_size)
     return Settings(

@@ -67,7 +67,8 @@ class MonotoneQuantileHead(nn.Module):
     def forward(self, features: Tensor, levels: Levels) -> Tensor:
         """Quantiles `(n, k)` of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`."""
         raw = self.linear(features)
-        median, slopes = raw[..., :1], F.softplus(raw[..., 1:].contiguous())
+        median, slopes = raw.split_with_sizes([1, len(self._start)], dim=-1)
+        slopes = F.softplus(slopes.contiguous())
         z = torch.special.ndtri(as_levels(levels, raw)).to(raw.dtype)[..., None, :]
         # How much of each piece lies between the median and each level, with its sign.
         run = (z - self._start).clamp(self._low, self._high)

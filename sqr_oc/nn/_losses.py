@@ -35,8 +35,8 @@ class PinballLoss(nn.Module):
                 f"{tuple(quantiles.shape)}, target {tuple(target.shape)} and levels "
                 f"{tuple(levels.shape)}."
             )
-        error = target[..., None] - quantiles
-        loss = error * (torch.add(levels - 0.5, error.detach().sign(), alpha=0.5))
+        excess = quantiles - target[..., None]
+        loss = excess * torch.add(0.5 - levels, excess.detach().sign(), alpha=0.5)
         return loss if self.reduction == "none" else getattr(loss, self.reduction)()
 
 

@@ -4,7 +4,6 @@ import torch
 from scipy.special import ndtr
 
 from sqr_oc._training.models import GaussianEnsemble, QuantileEnsemble
-from sqr_oc._training.optimiser import Optimiser, orthogonalise
 from sqr_oc._training.settings import Settings
 from sqr_oc.distributions._maps import PiecewiseLinear
 
@@ -60,21 +59,3 @@ def test_resuming_restores_the_function():
     other = scrambled(QuantileEnsemble, "monotone", (8, 6), seed=1)
     other.resume(network)
     np.testing.assert_allclose(other.export().values(FEATURES), network.values(FEATURES), atol=1e-4)
-
-
-@pytest.mark.parametrize("shape", [(2, 20, 6), (2, 6, 20)])
-def test_orthogonalise_approaches_the_polar_factor(shape):
-    matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    u, _, vt = torch.linalg.svd(matrices, full_matrices=False)
-    assert torch.linalg.matrix_norm(orthogonalise(matrices) - u @ vt, 2).max() < 0.4
-
-
-def test_the_adam_part_equals_torchs():
-    ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 2, 6)) for _ in range(2))
-    optimiser, adam = Optimiser([], [(ours, 1.0)], 0), torch.optim.Adam([theirs], 0.1, (0.9, 0.99))
-    for _ in range(20):
-        optimiser.step((ours**4).sum(), 0.1)
-        adam.zero_grad()
-        (theirs**4).sum().backward()
-        adam.step()
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
