@@ -56,10 +56,8 @@ def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
         compute = partial(_predict_partition, model, confidence_level=confidence_level)
         return X.map_partitions(compute, meta=_COLUMNS)
 
-    # The steps of a Pipeline can cost more than the model, so they run once for both answers.
-    rows, bare = nest.prepare(X), replace(nest, steps=[])
-    quantiles = regressor_distribution(bare, rows).ppf([0.5, *levels])
-    p_values, familiar = familiarity(nest.core, rows)
+    distribution, p_values, familiar = distribution_and_familiarity(model, X)
+    quantiles = distribution.ppf([0.5, *levels])
     if isinstance(nest.core, OrthonormalCertificateDetector):
         quantiles[~familiar, 1:] = -np.inf, np.inf
     return _frame_like(X, dict(zip(_COLUMNS, (*quantiles.T, p_values, familiar), strict=True)))
@@ -74,11 +72,17 @@ def regressor_distribution(nest: Nest, X: Any) -> PredictiveDistribution:
     return nest.distribution(X)
 
 
-def familiarity(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's p-value, and whether that is above the model's false alarm rate."""
-    nest = innermost(model)
-    p_values = nest.call("p_values", X)
-    return p_values, p_values > nest.core.false_alarm_rate
+def distribution_and_familiarity(
+    model: Any, X: Any
+) -> tuple[PredictiveDistribution, np.ndarray, np.ndarray]:
+    """The regressor's distribution, each row's p-value, and whether the row is familiar."""
+    nest = Nest.open(model)
+    # The steps of a Pipeline can cost more than the model, so they run once for both answers.
+    rows = nest.prepare(X)
+    distribution = regressor_distribution(replace(nest, steps=[]), rows)
+    certified = innermost(nest.core)
+    p_values = certified.call("p_values", rows)
+    return distribution, p_values, p_values > certified.core.false_alarm_rate
 
 
 def _predict_partition(model: Any, X: Any, confidence_level: float) -> Any:

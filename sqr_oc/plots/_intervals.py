@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sqr_oc._estimators.nesting import Nest
 from sqr_oc._inputs.vectors import read_target
-from sqr_oc._unwrap import familiarity, regressor_distribution
+from sqr_oc._unwrap import distribution_and_familiarity
 from sqr_oc.plots._display import MODEL, WARNING, Display, values_along
 
 if TYPE_CHECKING:
@@ -40,13 +39,13 @@ class IntervalDisplay(Display):
         """Draw along `feature`: a column's name or position, or one value a row, such as a time."""
         x, label = values_along(X, feature)
         order = np.argsort(x, kind="stable")
-        distribution = regressor_distribution(Nest.open(estimator), X)
+        distribution, _, familiar = distribution_and_familiarity(estimator, X)
         levels = np.atleast_1d(confidence_levels).tolist()
         return cls(
             x[order],
             distribution.median()[order],
             {level: distribution.interval(level)[order] for level in levels},
-            familiarity(estimator, X)[1][order],
+            familiar[order],
             None if y is None else read_target(y, len(x))[order],
             label,
         ).plot(ax)

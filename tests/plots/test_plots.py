@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from sqr_oc import plots, predict_interval
 from sqr_oc.metrics import coverage
@@ -37,6 +38,13 @@ def test_the_fan_shades_the_unfamiliar_stretches(model):
     left, right = (patch.get_extents().transformed(ax.transData.inverted()) for patch in ax.patches)
     assert left.x0 == pytest.approx(-20)
     assert -4 < left.x1 < 0 < right.x0 < 4
+
+
+def test_the_fan_runs_the_steps_of_a_pipeline_once(model):
+    calls = []
+    counter = FunctionTransformer(lambda rows: calls.append(len(rows)) or rows)
+    plots.IntervalDisplay.from_estimator(make_pipeline(counter, model[-1]), X, feature="size")
+    assert calls == [len(X)]
 
 
 def test_the_fan_takes_times(model):
