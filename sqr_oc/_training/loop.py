@@ -14,7 +14,9 @@ from sqr_oc._training.settings import Settings
 from sqr_oc.exceptions import DivergenceError
 
 _AVERAGING = 0.98
-_PATIENCE = 4
+_PATIENCE = 3
+# A pure interaction can look like noise for this long before the network finds it.
+_LEAST_STEPS = 200
 
 
 @dataclass
@@ -47,7 +49,9 @@ def run(
         history.validation.append(best_loss := start_loss)
 
     with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
-        while history.steps < settings.steps and waited < _PATIENCE:
+        while history.steps < settings.steps and (
+            waited < _PATIENCE or history.steps < _LEAST_STEPS
+        ):
             # Noisy tables peak early, so the checks start close together.
             stop = min(
                 settings.steps,

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 _MEMORY = 0.9
-# The damping, in mean eigenvalues. It starts high: the first gradients are signal and not noise,
-# and whitening them would hold back the very directions that have most to learn.
+# The damping, in mean eigenvalues. It starts high: the first gradients are mostly signal, and
+# whitening them would let the network fit the noise before the plain trends.
 _DAMPING = 0.15
-_EARLY_DAMPING = 1000.0
+_EARLY_DAMPING = 4000.0
 _LOOK_EVERY = 2
 _INVERT_EVERY = 16
 # Beyond this, whitening the long side of an oblong matrix costs more than the layer itself.

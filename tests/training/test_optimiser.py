@@ -24,7 +24,7 @@ def test_a_settled_step_reshapes_the_singular_values_by_the_closed_form(shape, s
     trace = (s**2).sum(axis=1, keepdims=True)
     s = s / np.prod([s**2 + whitening._DAMPING * trace / n for n in sides], axis=0)
     s *= shape[1] ** 0.5 / np.linalg.norm(s, axis=1, keepdims=True)
-    np.testing.assert_allclose(move_after(gradient, 1500), -(u * s[:, None]) @ vt, atol=2e-3)
+    np.testing.assert_allclose(move_after(gradient, 3000), -(u * s[:, None]) @ vt, atol=2e-3)
 
 
 def test_the_first_step_follows_the_gradient():
