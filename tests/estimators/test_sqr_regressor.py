@@ -87,6 +87,21 @@ def test_training_on_noise_stops_early():
     assert quick(max_iter=500).fit(X, y[::-1]).n_iter_ < 100
 
 
+def test_training_outlasts_the_plateau_before_a_pure_interaction():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 8))
+    y = np.sign(X[:, :3].prod(axis=1))
+    model = SQRRegressor(random_state=0).fit(X[:3000], y[:3000] + rng.normal(0, 0.2, 3000))
+    assert np.mean(np.sign(model.predict(X[3000:])) == y[3000:]) > 0.9
+
+
+def test_many_weak_columns_are_learned_before_the_noise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1400, 60))
+    y = X.sum(axis=1) / 5 + rng.normal(0, 0.2, 1400)
+    assert SQRRegressor(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.85
+
+
 def test_without_a_hold_out_every_epoch_runs():
     X, y = numbers(300)
     model = quick(validation_fraction=0, calibrate=False, n_members=1, max_iter=30).fit(X, y)
