@@ -6,13 +6,16 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
+from sklearn.base import clone
 
+from sqr_oc import predict_interval
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.exceptions import FormatVersionError
 from tests.helpers import ESTIMATORS, answers, fit, mixed, numbers, run_python
-from tests.saved.make_fixture import table
+from tests.saved.make_fixture import read, table
 
 everything = pytest.mark.parametrize("name", ESTIMATORS)
+released = pytest.mark.parametrize("version", [1])
 X, Y = mixed(150)
 
 
@@ -21,16 +24,39 @@ def fitted(name):
     return fit(name, X, Y)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def check_whole(saved):
+    for name, (model, rows, expected) in saved.items():
+        for loaded in [model, pickle.loads(pickle.dumps(model))]:
+            np.testing.assert_allclose(answers(loaded, rows), expected, rtol=1e-7, err_msg=name)
+        assert model.explain_unfamiliar(rows).shape == rows.shape
+        assert repr(clone(model)) == repr(model)
+        assert model.format_version_ == FORMAT_VERSION
+
+
+@released
 def test_models_of_every_released_format_load_whole(version):
     saved = joblib.load(Path(__file__).with_name(f"format_{version}.joblib"))
     assert set(ESTIMATORS) <= set(saved)
-    for name, (model, rows, expected) in saved.items():
-        np.testing.assert_allclose(answers(model, rows), expected, rtol=1e-7, err_msg=name)
-        assert model.explain_unfamiliar(rows).shape == rows.shape
+    check_whole(saved)
     rows, y = table(50, 3)
     assert saved["adaptive"][0].update(rows, y).n_updates_ == 80
     assert saved["sqr"][0].partial_fit(rows, y).score(rows, y) > 0.3
+
+
+@released
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_what_was_saved_beside_other_libraries_loads_whole(version):
+    saved = joblib.load(Path(__file__).with_name(f"format_{version}_wrapped.joblib"))
+    check_whole(saved["models"])
+    for name, (law, expected) in saved["distributions"].items():
+        np.testing.assert_allclose(read(law), expected, rtol=1e-7, err_msg=name)
+    search, rows, y, score = saved["search"]
+    assert search.score(rows, y) == pytest.approx(score)
+    np.testing.assert_allclose(predict_interval(search, rows, 0.8), saved["intervals"])
+    rows, y = numbers(100, seed=3)
+    assert saved["models"]["pieces"][0].partial_fit(rows).predict(100 * rows[:1]) == -1
+    for name, model in zip(ESTIMATORS, saved["unfitted"], strict=True):
+        assert repr(model) == repr(ESTIMATORS[name]())
 
 
 @everything
