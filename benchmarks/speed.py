@@ -82,7 +82,7 @@ def efficiency(_: Namespace) -> None:
     for n_rows, epochs in [(10_000, 2), (50_000, 1)]:
         X, y = friedman(n_rows, 0)
         model = SQRRegressor(max_iter=epochs, random_state=0)
-        with patch("sqr_oc._estimators.network.Familiarity"):
+        with patch("sqr_oc._estimators.fitting.Familiarity"):
             seconds = timed(model.fit, X, y, repeats=3)[0]
             with profile(with_flops=True) as profiler:
                 profiled = timed(model.fit, X, y)[0]

@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from sqr_oc import _legacy as _legacy  # makes older saved models loadable
 from sqr_oc._estimators.adaptive_regressor import AdaptiveIntervalRegressor
 from sqr_oc._estimators.detector import OrthonormalCertificateDetector
 from sqr_oc._estimators.gaussian_regressor import GaussianRegressor
@@ -10,7 +11,12 @@ from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
 from sqr_oc._estimators.sqr_classifier import SQRClassifier
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.transformed_regressor import TransformedQuantileRegressor
-from sqr_oc._unwrap import conformalize, predict_distribution, predict_frame, predict_interval
+from sqr_oc._wrappers.functions import (
+    conformalize,
+    predict_distribution,
+    predict_frame,
+    predict_interval,
+)
 
 __version__ = "0.1.0"
 

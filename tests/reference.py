@@ -20,7 +20,15 @@ def prose(thing):
     """A docstring in NumPy's style as Markdown."""
     text, *sections = re.split(r"\n(\w+)\n-+\n", inspect.cleandoc(thing.__doc__))
     for title, body in zip(sections[::2], sections[1::2], strict=True):
+        if title == "Returns":
+            head, *lines = map(str.strip, body.strip().split("\n"))
+            said = "" if head == "self" else f" {' '.join(lines)}"
+            text = f"{text.rstrip()}\n\nReturns `{head}`.{said}"
+            continue
         text = f"{text.rstrip()}\n\n{title}:\n"
+        if title == "Examples":
+            text += f"\n```pycon\n{body.strip()}\n```"
+            continue
         for entry in re.split(r"\n(?=\S)", body.strip()):
             head, *lines = entry.split("\n")
             text += f"\n- `{head}`: {' '.join(map(str.strip, lines))}"
@@ -36,6 +44,13 @@ def methods(kind):
         ours = str(getattr(member, "__module__", "")).startswith("sqr_oc")
         if ours and not name.startswith("_") and not name.endswith("_"):
             yield name, member
+
+
+def public():
+    """Every public class and function, by its full name."""
+    for suffix in MODULES:
+        module = importlib.import_module(f"sqr_oc{suffix}")
+        yield from ((f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__)
 
 
 def render():

@@ -44,3 +44,10 @@ def test_predict_frame_stays_lazy(client):
     # The filter leaves the first partition empty.
     found = predict_frame(model, table.map_partitions(lambda part: part.loc[150:])).compute()
     pd.testing.assert_frame_equal(found, predict_frame(model, X[150:]))
+
+
+def test_a_lazy_prediction_uses_the_model_as_it_was_at_the_call():
+    model = quick().fit(X, Y)
+    lazy, expected = predict_frame(model, dd.from_pandas(X, npartitions=2)), predict_frame(model, X)
+    model.fit(X, Y + 100)
+    pd.testing.assert_frame_equal(lazy.compute(scheduler="sync"), expected)

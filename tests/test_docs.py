@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import re
 
 import numpy as np
@@ -37,3 +39,21 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_is_current():
     assert reference.PATH.read_text() == reference.render(), "run python -m tests.reference"
+
+
+PUBLIC = dict(reference.public())
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_public_name_has_an_example_that_runs(name):
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    pyplot.close("all")
+    assert attempted > failed == 0
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_public_function_says_what_it_returns(name):
+    thing = PUBLIC[name]
+    functions = dict(reference.methods(thing)) if inspect.isclass(thing) else {name: thing}
+    assert not [name for name, function in functions.items() if "Returns\n" not in function.__doc__]

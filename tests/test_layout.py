@@ -6,8 +6,9 @@ import sqr_oc
 from tests.helpers import ROOT, run_python
 
 LAYERS = [
-    *("exceptions", "_inputs", "distributions", "_inference", "_calibration", "_certificates"),
-    *("nn", "_training", "_estimators", "_unwrap", "metrics", "plots", "causal"),
+    *("exceptions", "_support", "distributions", "_data", "_models", "_calibration"),
+    *("_familiarity", "nn", "_torch", "_wrappers", "_estimators", "metrics", "plots", "causal"),
+    "_legacy",
 ]
 
 
@@ -35,7 +36,7 @@ def test_imports_point_up(layer):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_libraries_stay_in_their_layers(layer):
     libraries = {parts[0] for parts in imports(layer)}
-    assert ("torch" in libraries) == (layer in ("nn", "_training"))
+    assert ("torch" in libraries) == (layer in ("nn", "_torch"))
     assert "sklearn" not in libraries or layer not in ("nn", "distributions")
 
 

@@ -78,3 +78,25 @@ def test_predict_frame_keeps_the_kind_of_frame():
 def test_refusals(make, error, message):
     with pytest.raises(error, match=message):
         sqr_oc.predict_interval(make(), X)
+
+
+@pytest.mark.parametrize("wrap", [lambda frozen: frozen, make_pipeline])
+def test_conformalize_leaves_a_frozen_model_alone(wrap):
+    original, (X_cal, y_cal) = quick().fit(X, Y), numbers(300, seed=1)
+    frozen, before = FrozenEstimator(original), original.predict(X)
+    model = sqr_oc.conformalize(wrap(frozen), X_cal, y_cal + 5)
+    assert np.mean(model.predict(X) - before) == pytest.approx(5, abs=0.5)
+    np.testing.assert_array_equal(original.predict(X), before)
+    assert model is frozen or frozen.estimator is original
+
+
+@pytest.mark.parametrize("name", ["sqr", "detector_on_regressor"])
+def test_a_new_false_alarm_rate_reaches_every_answer(name):
+    model, (rows, _) = fit(name, X, Y).set_params(false_alarm_rate=0.4), numbers(500, seed=1)
+    frame, familiar = sqr_oc.predict_frame(model, rows), model.p_values(rows) > 0.4
+    np.testing.assert_array_equal(frame["familiar"], familiar)
+    if name != "sqr":
+        np.testing.assert_array_equal(model.predict(rows) == 1, familiar)
+        np.testing.assert_array_equal(np.isfinite(model.predict_interval(rows)[:, 0]), familiar)
+    with pytest.raises(ValueError, match="false_alarm_rate"):
+        sqr_oc.predict_frame(model.set_params(false_alarm_rate=5), rows)

@@ -1,1 +1,1 @@
-"""Conformal ranks, level maps and p-values."""
+"""From held-out or fresh rows to a map of the levels."""

@@ -1,8 +1,8 @@
 """Split conformal calibration, as one monotone map of the levels.
 
-A row's score is the normal score at which its uncalibrated distribution reaches its y. For n
-exchangeable scores, a fresh one is at most the kth smallest with probability at least k / (n + 1)
-(Vovk et al., 2005). The map gives each upper level t a score of rank at least t (n + 1), and
+A row's probit is where its uncalibrated distribution reaches its y. For n
+exchangeable probits, a fresh one is at most the kth smallest with probability at least k / (n + 1)
+(Vovk et al., 2005). The map gives each upper level t a probit of rank at least t (n + 1), and
 treats the lower levels likewise from the other end.
 """
 
@@ -12,31 +12,31 @@ from scipy.special import ndtr, ndtri
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _MAX_KNOTS_A_SIDE = 200
-# The two sides round in opposite directions. The map joins them within this score of the median.
+# The two sides round in opposite directions. The map joins them within this probit of the median.
 _JOIN = 1e-3
-# Covers the rounding error in going from y to a score and back.
+# Covers the rounding error in going from y to a probit and back.
 _PADDING = 1e-9
 
 
 def break_ties(left: np.ndarray, right: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A tied y is reached by every score from `left` to `right`. Draw one by its probability."""
+    """A tied y is reached by every probit from `left` to `right`. Draw one by its probability."""
     tied = left < right
     low, high = left[tied], right[tied]
-    scores = right.copy()
-    scores[tied] = ndtri(rng.uniform(ndtr(low), ndtr(high))).clip(-9, 9).clip(low, high)
-    return scores.clip(-1e300, 1e300)
+    probits = right.copy()
+    probits[tied] = ndtri(rng.uniform(ndtr(low), ndtr(high))).clip(-9, 9).clip(low, high)
+    return probits.clip(-1e300, 1e300)
 
 
-def level_map(scores: np.ndarray) -> PiecewiseLinear:
-    """The map from a nominal score to one that covers at least as often."""
-    ordered = np.sort(scores)
+def level_map(probits: np.ndarray) -> PiecewiseLinear:
+    """The map from a nominal probit to one that covers at least as often."""
+    ordered = np.sort(probits)
     upper_knots, upper = _upper_half(ordered)
     lower_knots, lower = _upper_half(-ordered[::-1])
     return PiecewiseLinear(np.r_[-lower_knots[::-1], upper_knots], np.r_[-lower[::-1], upper][None])
 
 
 def _upper_half(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each knot takes the score that the next knot needs, so every level between is covered."""
+    """Each knot takes the probit that the next knot needs, so every level between is covered."""
     n = len(ordered)
     wanted = ndtr(np.linspace(0, ndtri(n / (n + 1)), _MAX_KNOTS_A_SIDE))
     ranks = np.unique(np.ceil((n + 1) * wanted).clip(max=n)).astype(int)

@@ -87,15 +87,15 @@ class Tracker:
         for past, now in [(self.spreads**0, spreads**0), (self.spreads, spreads)]:
             ordered, chances, _ = ranked(self.errors, recency / past.sum(axis=1))
             centre = np.interp(0.5, chances, ordered)
-            scores = (self.errors - centre) / np.where(self.errors < centre, *past.T)
-            found = _read(*ranked(scores, recency)[:2], working)
+            scaled = (self.errors - centre) / np.where(self.errors < centre, *past.T)
+            found = _read(*ranked(scaled, recency)[:2], working)
             shift = centre + _FAST_SHARE * (latest - centre)
             readings.append(shift + found * np.where(found < 0, now[:, :1], now[:, 1:]))
         return np.array(readings)
 
 
 def _read(ordered: np.ndarray, chances: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Quantiles of the scores, carried on in a straight line for levels beyond them."""
+    """Quantiles of the scaled errors, carried on in a straight line for levels beyond them."""
     spread = np.ptp(np.interp([0.1, 0.9], chances, ordered)) / 2.56 or ordered.std()
     beyond = levels - levels.clip(chances[0], chances[-1])
     return np.interp(levels, chances, ordered) + _OVERSHOOT * spread * beyond

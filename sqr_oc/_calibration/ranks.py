@@ -1,4 +1,4 @@
-"""Where weighted scores stand among fresh ones."""
+"""Where weighted probits stand among fresh ones."""
 
 import numpy as np
 

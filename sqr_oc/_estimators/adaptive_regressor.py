@@ -7,22 +7,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from sklearn.base import clone
 
 from sqr_oc._calibration.online import LEVELS, Tracker
 from sqr_oc._estimators.base import all_or_nothing
-from sqr_oc._estimators.nesting import Nest, fit_nested
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
-from sqr_oc._estimators.wrapping import WrappingRegressor
-from sqr_oc._inputs import parameters as rules
-from sqr_oc._inputs.table import drop_unweighted
-from sqr_oc._inputs.vectors import interval_levels, one_target, read_target
+from sqr_oc._estimators.wrapping_regressor import WrappingRegressor
+from sqr_oc._support import parameters as rules
+from sqr_oc._support.vectors import interval_levels, read_target
+from sqr_oc._wrappers.nest import Nest
+from sqr_oc._wrappers.routing import fit_copy
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _KNOTS = ndtri(LEVELS)
-# A row's spread on each side of its median is read at this normal score.
+# A row's spread on each side of its median is read at this probit.
 _REACH = 1.645
 
 
@@ -48,11 +47,22 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         The fitted copy.
     n_updates_ : int
         The rows that `update` has received.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import AdaptiveIntervalRegressor, SQRRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = AdaptiveIntervalRegressor(SQRRegressor(max_iter=30, random_state=0)).fit(X, y)
+    >>> model.update(X, y + 10).predict([[5]]).round()
+    array([35.])
     """
 
     n_updates_: int
     _tracker: Tracker
-    _outcomes: np.ndarray  # the normal scores at which recent rows fell, from left and right
+    _outcomes: np.ndarray  # the probits at which recent rows fell, from left and right
 
     def __init__(
         self, estimator: Any = None, *, window: int = 150, learning_rate: float = 0.002
@@ -70,14 +80,19 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         *,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
+        **routed: Any,
     ) -> Self:
-        """Fit the estimator, unless it is frozen, and forget all updates."""
-        y = one_target(y)
-        if sample_weight is not None:
-            X, y, sample_weight = drop_unweighted(X, y, sample_weight)
-        self.estimator_ = fit_nested(
-            clone(self._template()), X, y, sample_weight=sample_weight, X_val=X_val, y_val=y_val
+        """Fit the estimator, unless it is frozen, and forget all updates.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        X, y, given = self._arguments(
+            X, y, routed, sample_weight=sample_weight, X_val=X_val, y_val=y_val
         )
+        self.estimator_ = fit_copy(self._template(), X, y, **given)
         median, spreads = _shape(Nest.open(self.estimator_).distribution(X), 0)
         self._spread = float(spreads.mean()) or 1e-9 * float(np.abs(median).max() or 1)
         self._forget()
@@ -85,7 +100,13 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
 
     @all_or_nothing
     def update(self, X: Any, y: ArrayLike) -> Self:
-        """Take in true values, oldest first, in the batches in which they were predicted."""
+        """Take in true values, oldest first, in the batches in which they were predicted.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         static = self._nest().distribution(X)
         y = read_target(y, len(static))
         left, right = (static._output.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
@@ -97,31 +118,49 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
                 "those rows, or refit with wider bounds or an offset."
             )
         issued = self._adapt(static)
-        quantiles = issued._at_scores(_KNOTS[None])
+        quantiles = issued._at_probits(_KNOTS[None])
         below = np.where(LEVELS < 0.5, y[:, None] < quantiles, y[:, None] <= quantiles)
         median, spreads = _shape(static, self._spread)
         self._tracker = self._tracker.updated(
             fitted_units - median, spreads, below.mean(axis=0), self.learning_rate
         )
-        outcomes = np.c_[issued._scores(y, "left"), issued._scores(y, "right")]
+        outcomes = np.c_[issued._probits(y, "left"), issued._probits(y, "right")]
         self._outcomes = np.r_[self._outcomes, outcomes][-self._tracker.window :].copy()
         self.n_updates_ += len(y)
         return self
 
     @all_or_nothing
     def conformalize(self, X: Any, y: ArrayLike) -> Self:
-        """Calibrate the estimator on fresh rows, and forget all updates."""
+        """Calibrate the estimator on fresh rows, and forget all updates.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         self.estimator_ = copy.deepcopy(self._check_fitted().estimator_)
         self._nest().conformalize(X, y)
         self._forget()
         return self
 
     def predict_distribution(self, X: Any) -> PredictiveDistribution:
-        """The distribution of y for each row of X, given the updates so far."""
+        """The distribution of y for each row of X, given the updates so far.
+
+        Returns
+        -------
+        PredictiveDistribution
+            One distribution a row.
+        """
         return self._adapt(self._nest().distribution(X))
 
     def recent_coverage(self, confidence_level: float = 0.95) -> float:
-        """The share of the last `window` rows that fell in their interval; NaN before any."""
+        """The share of the last `window` rows that fell in their interval.
+
+        Returns
+        -------
+        float
+            NaN before any update.
+        """
         low, high = ndtri(interval_levels(confidence_level))
         left, right = self._check_fitted()._outcomes.T
         return float(np.mean((right >= low) & (left <= high))) if len(left) else np.nan

@@ -2,19 +2,24 @@
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from sqr_oc._inputs.parameters import Rule
-from sqr_oc._inputs.table import Schema, as_table
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.frames import as_table
+from sqr_oc._support.parameters import Rule
 from sqr_oc.exceptions import FormatVersionError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# For each older format, what turns its fitted state into the next one's. `_legacy` fills this.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -70,8 +75,14 @@ class Estimator(BaseEstimator):
         return {"_format": FormatStamp(state.get("format_version_", FORMAT_VERSION)), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _check_format(state.get("format_version_", FORMAT_VERSION))
-        super().__setstate__({name: value for name, value in state.items() if name != "_format"})
+        state = {name: value for name, value in state.items() if name != "_format"}
+        _check_format(saved := state.get("format_version_", FORMAT_VERSION))
+        for version in range(saved, FORMAT_VERSION):
+            state = MIGRATIONS[version](state) | {"format_version_": version + 1}
+        # A saved estimator lacks the parameters that were added after it.
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "format_version_" in self.__dict__
@@ -85,26 +96,32 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self
 
-    def _learn_columns(self, X: Any) -> Schema:
-        """Learn the schema of a result of `as_table`, and scikit-learn's record of its columns."""
-        schema = Schema.learn(X)
+    def _learn_columns(self, X: Any) -> Columns:
+        """Learn the columns of a result of `as_table`, and scikit-learn's record of them."""
+        columns = Columns.of(X)
         validate_data(self, X, skip_check_array=True)
-        return schema
+        return columns
 
-    def _read_cells(self, X: Any, schema: Schema) -> np.ndarray:
+    def _read_cells(self, X: Any, columns: Columns) -> np.ndarray:
         """The cells of X, which must have the columns that `fit` saw."""
         X = as_table(X)
-        self._check_columns(X, schema)
-        return schema.read(X)
+        self._check_columns(X, columns)
+        return columns.read(X)
 
-    def _check_columns(self, X: Any, schema: Schema) -> None:
+    def _check_columns(self, X: Any, columns: Columns) -> None:
         # scikit-learn's check takes longer than predicting a row, so plain arrays skip it.
-        if not isinstance(X, np.ndarray) or schema.labels or X.shape[1] != schema.n_columns:
+        if not isinstance(X, np.ndarray) or columns.names or X.shape[1] != len(columns):
             try:
                 validate_data(self, X, reset=False, skip_check_array=True)
             except ValueError as error:
-                expected = schema.labels or f"{schema.n_columns} in all"
+                expected = columns.names or f"{len(columns)} in all"
                 raise ValueError(
                     f"{error}\nPass the columns that the model was fitted on, in order: {expected}."
                 ) from None
-            schema.check_labels(X)
+            columns.check_names(X)
+
+
+def reading_tables(tags: Tags, reads: bool = True) -> Tags:
+    """These tags, marked to say whether X may hold gaps, text and categories."""
+    tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = reads
+    return tags

@@ -1,28 +1,35 @@
 """Orthonormal Certificates as a scikit-learn outlier detector."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin
+from sklearn.base import OutlierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from sqr_oc._certificates.blame import blame
-from sqr_oc._certificates.certifier import Certifier, fit_by_gradient, fit_closed_form
-from sqr_oc._certificates.forms import Form, LinearForm, warn_of_collapse
-from sqr_oc._estimators.base import all_or_nothing
-from sqr_oc._estimators.featurized import FeaturizedEstimator, counted, kind_of
-from sqr_oc._estimators.nesting import Nest
-from sqr_oc._inputs import parameters as rules
-from sqr_oc._inputs.table import as_table
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.frames import as_table, is_frame
+from sqr_oc._data.measure import measure
+from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
+from sqr_oc._familiarity import featurizers
+from sqr_oc._familiarity.blame import blame
+from sqr_oc._familiarity.certifier import Certifier, fit_by_gradient, fit_closed_form
+from sqr_oc._familiarity.forms import Form, LinearForm, warn_of_collapse
+from sqr_oc._familiarity.hinges import Hinges
+from sqr_oc._support import parameters as rules
+from sqr_oc._wrappers.features import ON_CELLS, Features, counted, kind_of
+from sqr_oc._wrappers.hidden_layers import HiddenLayers
+from sqr_oc._wrappers.nest import Nest
+from sqr_oc._wrappers.routing import fit_copy
 
 _CLOSED_FORMS = ("whitened", "bottom")
 
 
 def _has_regressor(detector: "OrthonormalCertificateDetector") -> bool:
-    return kind_of(detector.featurizer) == "regressor"
+    return kind_of(getattr(detector, "featurizer_", detector.featurizer)) == "regressor"
 
 
 def _can_stream(detector: "OrthonormalCertificateDetector") -> bool:
@@ -37,7 +44,7 @@ def _can_stream(detector: "OrthonormalCertificateDetector") -> bool:
     )
 
 
-class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
+class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     """Flags rows unlike those it was fitted on.
 
     A certificate is a function of a row's features that is near zero on every training row
@@ -85,9 +92,20 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         The labels, with `per_class`.
     featurizer_ : object
         The fitted transformer or regressor; otherwise `featurizer` itself.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import OrthonormalCertificateDetector
+    >>> x = np.random.default_rng(0).uniform(-2, 2, 300)
+    >>> detector = OrthonormalCertificateDetector(random_state=0).fit(np.c_[x, x**2])
+    >>> detector.predict([[1, 1], [0, 3]])
+    array([ 1, -1])
     """
 
+    _features: Features
     _certifier: Certifier
+    _method: str
 
     def __init__(
         self,
@@ -119,20 +137,45 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = kind_of(self.featurizer) in ("auto", "regressor")
-        tags.target_tags.required = self.per_class is True or _has_regressor(self)
+        kind = kind_of(self.featurizer)
+        tags = reading_tables(super().__sklearn_tags__(), kind in ("auto", "regressor"))
+        tags.target_tags.required = self.per_class is True or kind == "regressor"
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A new `false_alarm_rate` takes effect at once, and the rest at `fit`.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        moves_threshold = "false_alarm_rate" in params and self.__sklearn_is_fitted__()
+        if moves_threshold:
+            rules.RATE.check("false_alarm_rate", params["false_alarm_rate"])
+        super().set_params(**params)
+        if moves_threshold:
+            self.offset_ = -self._certifier.reference.threshold(self.false_alarm_rate)
+        return self
 
     @all_or_nothing
     def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
-        """Fit the featurizer and the certificates. y serves a regressor, or `per_class`."""
+        """Fit the featurizer and the certificates. y serves a regressor, or `per_class`.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         rng = np.random.default_rng(rules.draw_seed(self.random_state))
-        batches = counted(self._start(X, y, rng), per_class=self.per_class)
+        table = self._start(X, y, rng)
+        blocks = counted(
+            self._features.training_blocks(table, y, self.per_class), per_class=self.per_class
+        )
         if self.method in _CLOSED_FORMS:
-            self._adopt(fit_closed_form(batches, self._bottom(), rng))
+            self._adopt(fit_closed_form(blocks, self._bottom(), rng))
         else:
-            self._adopt(fit_by_gradient(batches, lambda rows: self._train(rows, rng), rng))
+            self._adopt(fit_by_gradient(blocks, lambda rows: self._train(rows, rng), rng))
         if not self._certifier.in_domain.any():
             warn_of_collapse("every row has the same features. Check X and the featurizer.")
         return self
@@ -140,45 +183,84 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
     @available_if(_can_stream)
     @all_or_nothing
     def partial_fit(self, X: Any, y: ArrayLike | None = None) -> Self:
-        """Add rows to a closed form on given features, in memory that does not grow with them."""
+        """Add rows to a closed form on given features, in memory that does not grow with them.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         rng = np.random.default_rng(rules.draw_seed(self.random_state))
         earlier = self._certifier if self.__sklearn_is_fitted__() else None
-        if earlier and not earlier.moments:
+        if earlier and self._method not in _CLOSED_FORMS:
             raise ValueError("The last fit was not a closed form, so it cannot be extended.")
-        batches = (
-            self._training_batches(self._read(X, ordered=False), y)
-            if earlier
-            else self._start(X, y, rng)
-        )
-        self._adopt(fit_closed_form(batches, self._bottom(), rng, earlier=earlier))
+        if earlier and self.per_class != hasattr(self, "classes_"):
+            raise ValueError("per_class changed since the last fit. Set it back, or call fit.")
+        table = self._read(X, ordered=False) if earlier else self._start(X, y, rng)
+        blocks = self._features.training_blocks(table, y, self.per_class)
+        self._adopt(fit_closed_form(blocks, self._bottom(), rng, earlier=earlier))
         return self
 
     def fit_predict(self, X: Any, y: ArrayLike | None = None) -> np.ndarray:
-        """Fit, and find the outliers among those same rows."""
+        """Fit, and find the outliers among those same rows.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            +1 for a familiar row and -1 for an unfamiliar one.
+        """
         return self.fit(X, y).predict(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Minus the certificate score of each row, `(n,)`: higher is more familiar."""
+        """Minus the certificate score of each row.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Higher is more familiar.
+        """
         return -self._score(self._check_fitted()._read(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """`score_samples` less `offset_`: negative for an unfamiliar row."""
+        """`score_samples` less `offset_`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Negative for an unfamiliar row.
+        """
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
-        """+1 for a familiar row and -1 for an unfamiliar one."""
+        """Which rows are familiar.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            +1 for a familiar row and -1 for an unfamiliar one.
+        """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def p_values(self, X: Any) -> np.ndarray:
-        """`(n,)`: close to uniform on fresh in-domain rows, and small on unfamiliar ones."""
+        """How often a fresh in-domain row is as unfamiliar as each of these.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Close to uniform on fresh in-domain rows, and small on unfamiliar ones.
+        """
         scores = -self.score_samples(X)
         return self._certifier.reference.p_values(scores)
 
     def explain_unfamiliar(self, X: Any) -> np.ndarray:
-        """Each input column's share of the blame, `(n, n_columns)`. A row sums to 1."""
-        ordinary = self._check_fitted()._ordinary
-        if ordinary is None:
-            raise ValueError("explain_unfamiliar needs a detector fitted on a table of columns.")
+        """Each input column's share of the blame for a row's score.
+
+        Returns
+        -------
+        ndarray of shape (n, n_columns)
+            Each row sums to 1.
+        """
+        ordinary = self._check_fitted()._features.replacements()
         return blame(
             lambda rows: self._score(rows, recall=False), self._read(as_table(X)), ordinary
         )
@@ -187,7 +269,10 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
     def predict_interval(self) -> Any:
         """`predict_interval(X, confidence_level=0.95)`, with a regressor as the featurizer.
 
-        It gives the regressor's interval on familiar rows, and `(-inf, inf)` on the others.
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The regressor's interval on familiar rows, and `(-inf, inf)` on the others.
         """
         # scikit-learn's `available_if` would replace this message with its own.
         if not _has_regressor(self):
@@ -197,7 +282,13 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         return self._predict_interval
 
     def threshold(self, percentile: float) -> float:
-        """The `score_samples` at or above which this percentage of fresh in-domain rows lie."""
+        """The `score_samples` at or above which this percentage of fresh in-domain rows lie.
+
+        Returns
+        -------
+        float
+            A cut-off like `offset_`.
+        """
         rules.Rule(lambda p: rules.POSITIVE.accepts(p) and p < 100, "between 0 and 100").check(
             "percentile", percentile
         )
@@ -208,18 +299,22 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
 
         The norm is `sqrt(-score_samples(X))`. The bound is for Gaussian features under
         `method="bottom"`: in-domain ones, or with `covariance`, those of another domain.
+
+        Returns
+        -------
+        ndarray
+            A probability for each t.
         """
-        forms = list(self._check_fitted()._certifier.forms.values())
-        if self.method != "bottom" or len(forms) > 1 or not isinstance(forms[0], LinearForm):
+        forms = [one.form for one in self._check_fitted()._certifier.classes]
+        if self._method != "bottom" or len(forms) > 1 or not isinstance(forms[0], LinearForm):
             raise ValueError("Theorem 1 holds for method='bottom' with per_class=False only.")
         return forms[0].tail_bound(np.asarray(t, float), covariance)
 
     @property
     def components_(self) -> np.ndarray:
         """The linear certificates."""
-        forms = self._check_fitted()._certifier.forms
-        linear = [forms[label] for label in sorted(forms)]
-        components = [form.components for form in linear if isinstance(form, LinearForm)]
+        forms = [one.form for one in self._check_fitted()._certifier.classes]
+        components = [form.components for form in forms if isinstance(form, LinearForm)]
         if not components:
             raise AttributeError("Non-linear certificates have no components_.")
         return np.stack(components) if hasattr(self, "classes_") else components[0]
@@ -252,16 +347,64 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
             "batch_size": rules.COUNT,
         }
 
+    def _start(self, X: Any, y: Any, rng: np.random.Generator) -> Any:
+        """Fit the featurizer, and give X in the form that it takes."""
+        kind, self.featurizer_ = str(kind_of(self.featurizer)), self.featurizer
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        columns: Columns | None = None
+        featurizer: featurizers.Featurizer
+        if kind in ON_CELLS:
+            columns, X = self._measure(X, rng)
+        elif kind != "module" or is_frame(X) or isinstance(X, np.ndarray):
+            # If X is a table, keep its columns. What it may hold is the featurizer's business.
+            with contextlib.suppress(TypeError, ValueError):
+                columns, _ = self._measure(X, rng)
+
+        if columns and kind == "auto":
+            featurizer = featurizers.HingeFeaturizer(Hinges.fit(X, columns, rng))
+        elif columns and kind == "passthrough":
+            featurizer = featurizers.Passthrough.of(columns)
+        elif kind == "module":
+            from sqr_oc._torch.activations import ModuleFeaturizer
+
+            size = int(self.batch_size)
+            featurizer = ModuleFeaturizer.of(self.featurizer, self.layer, self.normalize, size)
+        elif kind == "regressor":
+            self.featurizer_ = fit_copy(self.featurizer, X, y)
+            featurizer = HiddenLayers.of(self.featurizer_)
+        else:
+            self.featurizer_ = clone(self.featurizer).fit(X, y)
+            featurizer = featurizers.TransformerFeaturizer(self.featurizer_)
+        self._features = Features(kind, featurizer, bool(self.normalize), columns)
+        return X
+
+    def _measure(self, X: Any, rng: np.random.Generator) -> tuple[Columns, np.ndarray]:
+        columns = self._learn_columns(X := as_table(X))
+        cells = columns.read(X)
+        return measure(columns, cells, rng), cells
+
+    def _read(self, X: Any, *, ordered: bool = True) -> Any:
+        """X, checked, in the form that the featurizer takes."""
+        features = self._features
+        if features.columns and features.kind in ON_CELLS:
+            return self._read_cells(X, features.columns)
+        if features.columns and (is_frame(X) or isinstance(X, np.ndarray)):
+            self._check_columns(as_table(X), features.columns)
+        if ordered:
+            features.check_order(X)
+        return X
+
     def _adopt(self, certifier: Certifier) -> None:
-        self._certifier = certifier
+        self._certifier, self._method = certifier, self.method
         self.offset_ = -certifier.reference.threshold(self.false_alarm_rate)
         self.__dict__.pop("classes_", None)
         if self.per_class:
-            self.classes_ = np.array(sorted(certifier.forms))
+            self.classes_ = np.array([one.label for one in certifier.classes])
 
     def _score(self, table: Any, *, recall: bool = True) -> np.ndarray:
-        batches = self._normalized(self._featurizer.batches(table))
-        return np.concatenate([self._certifier.score(batch, recall=recall) for batch in batches])
+        blocks = self._features.blocks(table)
+        return np.concatenate([self._certifier.score(block, recall=recall) for block in blocks])
 
     def _predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
         unfamiliar = self.predict(X) == -1
@@ -284,7 +427,7 @@ class OrthonormalCertificateDetector(OutlierMixin, FeaturizedEstimator):
         return self._count if self.method == "bottom" else None
 
     def _train(self, features: np.ndarray, rng: np.random.Generator) -> Form:
-        from sqr_oc._training.certificates import train_linear, train_nonlinear
+        from sqr_oc._torch.certificates import train_linear, train_nonlinear
 
         train = train_linear if self.method == "trained" else train_nonlinear
         k = self._count(features.shape[1])

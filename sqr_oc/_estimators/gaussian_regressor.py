@@ -1,16 +1,17 @@
 """A network that predicts a mean and a variance, with Monte-Carlo dropout."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from sqr_oc._data.target import TargetCoding
+from sqr_oc._data.ties import Ties
+from sqr_oc._estimators import networks
 from sqr_oc._estimators.network_regressor import NetworkRegressor
-from sqr_oc._inference.networks import GaussianNetwork
-from sqr_oc._inference.target import TargetCoding
-from sqr_oc._inputs import parameters as rules
-from sqr_oc._inputs.chunks import by_chunks
-from sqr_oc._inputs.ties import Ties
+from sqr_oc._models.networks import GaussianNetwork
+from sqr_oc._support import parameters as rules
+from sqr_oc._support.chunks import by_chunks
 
 
 class Uncertainty(NamedTuple):
@@ -35,9 +36,18 @@ class GaussianRegressor(NetworkRegressor):
         The share of units dropped between hidden layers, or after the only one.
     **others
         As in `SQRRegressor`, which also lists the attributes.
-    """
 
-    _network: GaussianNetwork
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import GaussianRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = GaussianRegressor(max_iter=30, random_state=0).fit(X, y)
+    >>> model.predict_uncertainty([[5]]).aleatoric.round()
+    array([1.])
+    """
 
     def __init__(
         self,
@@ -75,21 +85,27 @@ class GaussianRegressor(NetworkRegressor):
         self.verbose = verbose
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
-        """The named tuple `(aleatoric, epistemic, total)` of `(n,)` standard deviations.
+        """Each row's noise and the model's doubt.
 
         They are in the units of the y that this estimator was fitted on, before calibration.
+
+        Returns
+        -------
+        (aleatoric, epistemic, total)
+            A named tuple of standard deviations, each `(n,)`.
         """
         cells = self._cells(X)
+        network, target = cast(GaussianNetwork, self._fitted.model), self._fitted.target
         _, aleatoric, epistemic = by_chunks(
-            lambda rows: self._network.pooled_moments(self._encoder.transform(cells[rows])),
+            lambda rows: network.pooled_moments(self._fitted.encoder.transform(cells[rows])),
             len(cells),
-            self._network.row_cost,
+            network.row_cost,
         ).T
-        scale = 0.0 if self._target.is_constant else self._target.ties.scale
+        scale = 0.0 if target.is_constant else target.ties.scale
         return Uncertainty(*scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic]))
 
     def _rules(self) -> dict[str, rules.Rule]:
-        return super()._rules() | {"dropout": rules.SHARE}
+        return networks.RULES | {"dropout": rules.SHARE}
 
     def _code_target(self, y: np.ndarray) -> TargetCoding:
         return TargetCoding.of(Ties.find(y, spread=False))

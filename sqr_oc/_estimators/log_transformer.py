@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
 from sqr_oc._estimators.base import Estimator, all_or_nothing
-from sqr_oc._inputs.parameters import Rule
-from sqr_oc._inputs.vectors import finite_numbers, read_levels
-from sqr_oc.distributions._maps import exp_or_warn
+from sqr_oc._support.parameters import Rule
+from sqr_oc._support.vectors import finite_numbers, read_levels
+from sqr_oc.distributions._maps import Exp, exp_or_warn
 
 
 class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -28,6 +28,13 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
     ----------
     mean_, std_ : ndarray of shape (n_columns,)
         The mean and standard deviation of the logarithms. A constant column has `std_` 1.
+
+    Examples
+    --------
+    >>> from sqr_oc import LogStandardTargetTransformer
+    >>> transformer = LogStandardTargetTransformer().fit([1, 100])
+    >>> transformer.inverse_transform([-1, 0, 1]).round()
+    array([  1.,  10., 100.])
     """
 
     def __init__(self, offset: float = 0.0) -> None:
@@ -40,7 +47,13 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn the mean and spread of the logarithms of the target, which is passed as `X`."""
+        """Learn the mean and spread of the logarithms of the target, which is passed as `X`.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         self._offset = float(self.offset)
         logs = self._logs(X, reset=True)
         logs = logs.reshape(len(logs), -1)
@@ -50,19 +63,36 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The standardised logarithms, in the shape given."""
+        """The standardised logarithms.
+
+        Returns
+        -------
+        ndarray
+            In the shape given.
+        """
         return (self._check_fitted()._logs(X, reset=False) - self.mean_) / self.std_
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Values or quantiles in original units, from shape `(n,)`, `(n, 1)` or `(n, k)`.
 
         A mean does not come back as a mean. Use `inverse_moments` for that.
+
+        Returns
+        -------
+        ndarray
+            In the shape given.
         """
         mean, _ = self._in_logs(X, 0)
         return exp_or_warn(mean) - self._offset
 
     def inverse_moments(self, mean: ArrayLike, std: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard deviation in original units, of a normal in transformed units."""
+        """The mean and standard deviation in original units, of a normal in transformed units.
+
+        Returns
+        -------
+        (mean, std)
+            Two arrays in the shape given.
+        """
         mean, std = self._in_logs(mean, std)
         log_mean = mean + std**2 / 2
         with np.errstate(divide="ignore"):
@@ -74,7 +104,10 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
     ) -> np.ndarray:
         """Quantiles in original units, of a normal in transformed units.
 
-        The result has shape `(n,)` for one level, and `(n, k)` for a sequence of levels.
+        Returns
+        -------
+        ndarray
+            `(n,)` for one level, and `(n, k)` for a sequence of levels.
         """
         z = ndtri(read_levels(quantiles))
         mean, std = self._in_logs(mean, std)
@@ -84,6 +117,9 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
 
     def _rules(self) -> dict[str, Rule]:
         return {"offset": Rule(lambda v: isinstance(v, Real) and np.isfinite(float(v)), "a number")}
+
+    def _inverse_map(self) -> Exp:
+        return Exp(self.mean_.item(), self.std_.item(), self._offset)
 
     def _logs(self, X: Any, reset: bool) -> np.ndarray:
         y = check_array(X, ensure_2d=False, dtype=float, ensure_all_finite=False)

@@ -9,16 +9,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from sqr_oc._estimators.base import all_or_nothing
-from sqr_oc._estimators.network import NetworkEstimator
-from sqr_oc._inference.target import TargetCoding
-from sqr_oc._inputs import parameters as rules
-from sqr_oc._inputs.columns import is_gap
-from sqr_oc._inputs.ties import Ties
-from sqr_oc._inputs.vectors import one_target, read_weights
+from sqr_oc._data.cells import is_gap
+from sqr_oc._data.target import TargetCoding
+from sqr_oc._data.ties import Ties
+from sqr_oc._estimators import fitting, networks
+from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
+from sqr_oc._estimators.fitted import Fitted
+from sqr_oc._support import parameters as rules
+from sqr_oc._support.vectors import one_target, read_weights
 
 
-class SQRClassifier(ClassifierMixin, NetworkEstimator):
+class SQRClassifier(ClassifierMixin, Estimator):
     """A two-class classifier that also says how familiar each row is.
 
     It learns the quantile function of the label as 0 or 1. The probability of the second class is
@@ -33,7 +34,21 @@ class SQRClassifier(ClassifierMixin, NetworkEstimator):
     ----------
     classes_ : ndarray of shape (2,)
         The labels, sorted. The other attributes are those of `SQRRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRClassifier(max_iter=30, random_state=0).fit(X, y > 25)
+    >>> model.predict([[1], [9]])
+    array([False,  True])
     """
+
+    _fitted: Fitted
+    _learner = networks.learner
 
     def __init__(
         self,
@@ -69,7 +84,7 @@ class SQRClassifier(ClassifierMixin, NetworkEstimator):
         self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags = reading_tables(super().__sklearn_tags__())
         tags.classifier_tags.multi_class = False
         return tags
 
@@ -83,11 +98,17 @@ class SQRClassifier(ClassifierMixin, NetworkEstimator):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
-        """Train, calibrate and certify. `X_val` and `y_val` replace the random hold-out."""
+        """Train, calibrate and certify. `X_val` and `y_val` replace the random hold-out.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         y = one_target(y)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             self.classes_ = _two_classes(y[read_weights(sample_weight, len(y)) > 0])
-        self._fit(X, y, sample_weight, X_val, y_val)
+        fitting.fit(self, X, y, sample_weight, X_val, y_val)
         return self
 
     @all_or_nothing
@@ -98,27 +119,79 @@ class SQRClassifier(ClassifierMixin, NetworkEstimator):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn from one more piece of the data. Pass `classes` if the first piece may lack one."""
+        """Learn from one more piece of the data. Pass `classes` if the first piece may lack one.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         y = one_target(y)
         if not self.__sklearn_is_fitted__():
             self.classes_ = _two_classes(y if classes is None else np.asarray(classes))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
-        self._fit(X, y, sample_weight, piece=True)
+        fitting.fit(self, X, y, sample_weight, piece=True)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`, `(n, 2)`."""
-        first = self._distribution(self._cells(X)).cdf(0.5)
+        """The probability of each of `classes_`.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            Each row sums to 1.
+        """
+        cells = self._cells(X)
+        first = self._fitted.distribution(cells).cdf(0.5)
         return np.c_[first, 1 - first]
 
     def predict(self, X: Any) -> np.ndarray:
-        """The more probable class of each row, `(n,)`."""
+        """The more probable class of each row.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from `classes_`.
+        """
         chosen = self.predict_proba(X).argmax(axis=1)
         return self.classes_[chosen]
 
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus the certificate score of each row.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Higher is more familiar.
+        """
+        return -self._check_fitted()._fitted.familiarity.score(self._cells(X))
+
+    def p_values(self, X: Any) -> np.ndarray:
+        """How often a fresh in-domain row is as unfamiliar as each of these.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Close to uniform on fresh in-domain rows, and small on unfamiliar ones.
+        """
+        return self._check_fitted()._fitted.familiarity.p_values(self._cells(X))
+
+    def explain_unfamiliar(self, X: Any) -> np.ndarray:
+        """Each input column's share of the blame for a row's score.
+
+        Returns
+        -------
+        ndarray of shape (n, n_columns)
+            Each row sums to 1.
+        """
+        return self._check_fitted()._fitted.familiarity.explain(self._cells(X))
+
     def _rules(self) -> dict[str, rules.Rule]:
-        return super()._rules() | {"head": rules.one_of("monotone", "level_input")}
+        return networks.RULES | networks.HEAD
+
+    def _cells(self, X: Any) -> np.ndarray:
+        return self._read_cells(X, self._check_fitted()._fitted.encoder.columns)
 
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
         _refuse_gaps(y, name)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from sqr_oc._data.target import TargetCoding
+from sqr_oc._data.ties import Ties
+from sqr_oc._estimators import networks
 from sqr_oc._estimators.network_regressor import NetworkRegressor
-from sqr_oc._inference.target import TargetCoding
-from sqr_oc._inputs import parameters as rules
-from sqr_oc._inputs.ties import Ties
+from sqr_oc._support import parameters as rules
 
 
 class SQRRegressor(NetworkRegressor):
@@ -60,8 +61,25 @@ class SQRRegressor(NetworkRegressor):
         The mean training loss in each epoch, on the scaled target.
     n_iter_ : int
         The epochs run.
+    validation_curve_, validation_steps_ : list
+        The loss on the held-out rows at each check, and the steps taken by then.
+    best_step_ : int
+        The step whose weights were kept.
     n_features_in_, feature_names_in_, format_version_
         The columns seen in `fit`, and the version of the saved format.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[5]], quantiles=[0.16, 0.5, 0.84]).round()
+    array([[24., 25., 26.]])
+    >>> model.p_values([[5], [50]]) > 0.05
+    array([ True, False])
     """
 
     def __init__(
@@ -100,7 +118,7 @@ class SQRRegressor(NetworkRegressor):
         self.verbose = verbose
 
     def _rules(self) -> dict[str, rules.Rule]:
-        return super()._rules() | {"head": rules.one_of("monotone", "level_input")}
+        return networks.RULES | networks.HEAD
 
     def _code_target(self, y: np.ndarray) -> TargetCoding:
         return TargetCoding.of(Ties.find(y))

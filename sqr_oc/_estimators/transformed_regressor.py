@@ -8,15 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Tags
 
+from sqr_oc._data.ties import Ties
 from sqr_oc._estimators.base import all_or_nothing
 from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
-from sqr_oc._estimators.nesting import fit_nested
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
-from sqr_oc._estimators.target_units import in_original_units, transform_target
-from sqr_oc._estimators.wrapping import WrappingRegressor
-from sqr_oc._inputs.table import drop_unweighted
-from sqr_oc._inputs.ties import Ties
-from sqr_oc._inputs.vectors import check_within, finite_numbers, one_target, read_bounds
+from sqr_oc._estimators.wrapping_regressor import WrappingRegressor
+from sqr_oc._support.vectors import check_within, finite_numbers, one_target, read_bounds
+from sqr_oc._wrappers.routing import fit_copy
+from sqr_oc._wrappers.target_units import in_original_units, transform_target
 from sqr_oc.distributions import PredictiveDistribution
 
 
@@ -41,6 +40,18 @@ class TransformedQuantileRegressor(WrappingRegressor):
     ----------
     regressor_, transformer_
         The fitted copies.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, TransformedQuantileRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = TransformedQuantileRegressor(SQRRegressor(max_iter=30, random_state=0))
+    >>> law = model.fit(X, np.exp(y)).predict_distribution([[5]])
+    >>> np.log(law.median()).round(), law.mean() > law.median()
+    (array([25.]), array([ True]))
     """
 
     def __init__(
@@ -69,9 +80,16 @@ class TransformedQuantileRegressor(WrappingRegressor):
         *,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
+        **routed: Any,
     ) -> Self:
-        """Fit the transformer on y, and the regressor on its output."""
-        regressor = clone(self._template())
+        """Fit the transformer on y, and the regressor on its output.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        regressor = self._template()
         for name, value in regressor.get_params().items():
             if name.endswith("target_bounds") and value is not None:
                 raise ValueError(
@@ -79,9 +97,9 @@ class TransformedQuantileRegressor(WrappingRegressor):
                     "Set target_bounds on TransformedQuantileRegressor instead."
                 )
         self._bounds = read_bounds(self.target_bounds)
-        y = one_target(y)
-        if sample_weight is not None:
-            X, y, sample_weight = drop_unweighted(X, y, sample_weight)
+        X, y, given = self._arguments(
+            X, y, routed, sample_weight=sample_weight, X_val=X_val, y_val=y_val
+        )
         y = self._read_target(y, "y")
         transformer = (
             LogStandardTargetTransformer() if self.transformer is None else self.transformer
@@ -90,22 +108,33 @@ class TransformedQuantileRegressor(WrappingRegressor):
         transformed = transform_target(self.transformer_, y)
         self._check_monotone(y, transformed)
         self._tied = Ties.find(y).values
-        if y_val is not None:
-            y_val = transform_target(self.transformer_, self._read_target(y_val, "y_val"))
-        self.regressor_ = fit_nested(
-            regressor, X, transformed, sample_weight=sample_weight, X_val=X_val, y_val=y_val
-        )
+        if "y_val" in given:
+            y_val = self._read_target(given["y_val"], "y_val")
+            given["y_val"] = transform_target(self.transformer_, y_val)
+        self.regressor_ = fit_copy(regressor, X, transformed, **given)
         return self
 
     @all_or_nothing
     def conformalize(self, X: Any, y: ArrayLike) -> Self:
-        """Calibrate on fresh rows, with y in original units, replacing any earlier calibration."""
+        """Calibrate on fresh rows, with y in original units, replacing any earlier calibration.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         self.regressor_ = copy.deepcopy(self._check_fitted().regressor_)
         self._nest().conformalize(X, transform_target(self.transformer_, self._read_target(y, "y")))
         return self
 
     def predict_distribution(self, X: Any) -> PredictiveDistribution:
-        """The distribution of y for each row of X, in the original units."""
+        """The distribution of y for each row of X, in the original units.
+
+        Returns
+        -------
+        PredictiveDistribution
+            One distribution a row.
+        """
         distribution = self._nest().distribution(X)
         return in_original_units(distribution, self.transformer_, self._bounds, self._tied)
 

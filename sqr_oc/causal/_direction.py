@@ -9,9 +9,9 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
-from sqr_oc._inputs.chunks import sample_rows
-from sqr_oc._inputs.parameters import draw_seed
-from sqr_oc._inputs.vectors import read_target
+from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.parameters import draw_seed
+from sqr_oc._support.vectors import read_target
 from sqr_oc.metrics import pinball_loss
 
 _LEVELS = np.arange(1, 20) / 20
@@ -23,7 +23,13 @@ _TINY = 1e-12
 
 
 class CausalDirection(NamedTuple):
-    """The result of `causal_direction`."""
+    """The result of `causal_direction`.
+
+    Examples
+    --------
+    >>> from sqr_oc.causal import CausalDirection
+    >>> score, direction = CausalDirection(0.4, "x->y")
+    """
 
     score: float  # positive when x causes y
     direction: str  # "x->y", "y->x" or "undecided"
@@ -47,6 +53,19 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
         At least 20 pairs. At most 3,000 are used.
     random_state : int or NumPy generator, optional
         The seed of that sample and of the networks.
+
+    Returns
+    -------
+    CausalDirection
+        `score`, and `direction`: "x->y", "y->x" or "undecided".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc.causal import causal_direction
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    >>> causal_direction(x, x**2 + 0.3 * noise, random_state=0).direction
+    'x->y'
     """
     x = read_target(x, name="x")
     y, seed = read_target(y, len(x)), draw_seed(random_state)

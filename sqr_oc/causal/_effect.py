@@ -8,18 +8,25 @@ from scipy.special import stdtrit
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from sqr_oc._estimators.nesting import fit_nested
+from sqr_oc._data.frames import as_table, drop_unweighted
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
-from sqr_oc._inputs import parameters as rules
-from sqr_oc._inputs.table import as_table, drop_unweighted
-from sqr_oc._inputs.vectors import interval_levels, read_levels, read_target
-from sqr_oc._unwrap import predict_distribution
+from sqr_oc._support import parameters as rules
+from sqr_oc._support.vectors import interval_levels, read_levels, read_target
+from sqr_oc._wrappers.functions import predict_distribution
+from sqr_oc._wrappers.routing import fit_copy
 
 _MIN_ROWS = 10
 
 
 class TreatmentEffect(NamedTuple):
-    """The result of `quantile_treatment_effect`, for n rows and k levels."""
+    """The result of `quantile_treatment_effect`, for n rows and k levels.
+
+    Examples
+    --------
+    >>> from sqr_oc.causal import TreatmentEffect
+    >>> TreatmentEffect._fields
+    ('effects', 'average', 'interval', 'quantiles')
+    """
 
     effects: np.ndarray  # (n, k)
     average: np.ndarray  # (k,)
@@ -63,6 +70,24 @@ def quantile_treatment_effect(
         How many refits to run at once.
     random_state : int or NumPy generator, optional
         The seed of the resampling and of every model.
+
+    Returns
+    -------
+    TreatmentEffect
+        `effects` `(n, k)`, their `average` `(k,)`, its `interval` `(k, 2)`, and the `quantiles`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.causal import quantile_treatment_effect
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> treated = rng.random(500) < 0.5
+    >>> settings = {"estimator": SQRRegressor(max_iter=20), "n_bootstrap": 2, "random_state": 0}
+    >>> quantile_treatment_effect(X, y + 3 * treated, treated, 0.5, **settings).average.round()
+    array([3.])
     """
     X = as_table(X)
     y, flags = read_target(y, len(X)), read_target(treated, len(X), "treated")
@@ -110,7 +135,7 @@ def _effects(
         seeded = [name for name in model.get_params() if name.endswith("random_state")]
         model.set_params(**dict.fromkeys(seeded, int(rng.integers(2**31))))
         X_group, y_group, weights = drop_unweighted(X, y, counts)
-        fit_nested(model, X_group, y_group, sample_weight=weights if resample else None)
+        model = fit_copy(model, X_group, y_group, sample_weight=weights if resample else None)
         predictions.append(predict_distribution(model, X).ppf(levels))
         total += counts
     effects = predictions[1] - predictions[0]

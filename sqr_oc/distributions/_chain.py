@@ -1,4 +1,4 @@
-"""Maps applied one after another to a standard normal score."""
+"""Maps applied one after another to a standard normal variable."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Chain(Map):
         return Chain(tuple(step.select(rows) for step in self.maps))
 
     def row_kinks(self, n_rows: int) -> np.ndarray:
-        """For each row, the scores at which any of the maps has a kink."""
+        """For each row, the probits at which any of the maps has a kink."""
         parts = []
         for i, step in enumerate(self.maps):
             kinks = Chain(self.maps[:i]).inverse(step.kinks()[None], "left")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from sqr_oc._inputs.chunks import by_chunks
-from sqr_oc._inputs.vectors import interval_levels, read_levels
+from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.vectors import interval_levels, read_levels
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Side
 from sqr_oc.distributions._moments import moment
@@ -22,11 +22,23 @@ class PredictiveDistribution:
     """One distribution of y for each of n rows, with SciPy's method names.
 
     Get one from `predict_distribution`; the constructor is not public. Each row's y is a
-    non-decreasing function of a standard normal score, so its quantiles cannot cross.
+    non-decreasing function of a standard normal variable, so its quantiles cannot cross.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> law = model.predict_distribution([[2], [8]])
+    >>> law.mean().round(), law.cdf(25).round(1)
+    (array([22., 28.]), array([1., 0.]))
     """
 
     _n_rows: int
-    _model: Chain  # from a score to the target in the units that the network was fitted on
+    _model: Chain  # from a probit to the target in the units that the network was fitted on
     _output: Chain  # from there to the user's units: bounds and transformers
     _typical: float  # a value in the midst of the training targets
     _atoms: np.ndarray  # the tied values, which can have a probability of their own
@@ -39,27 +51,57 @@ class PredictiveDistribution:
         return f"PredictiveDistribution(n_rows={self._n_rows})"
 
     def ppf(self, q: ArrayLike) -> np.ndarray:
-        """Quantiles: `(n,)` for one level, and `(n, k)` for a sequence, in the order given."""
+        """The quantiles at the levels q.
+
+        Returns
+        -------
+        ndarray
+            `(n,)` for one level, and `(n, k)` for a sequence, in the order given.
+        """
         levels = read_levels(q)
         self._warn_if_unsupported(min(levels.min(), 1 - levels.max()))
-        values = self._at_scores(ndtri(levels).reshape(1, -1))
+        values = self._at_probits(ndtri(levels).reshape(1, -1))
         return values if levels.ndim else values[:, 0]
 
     def median(self) -> np.ndarray:
-        """The median of each row, `(n,)`."""
+        """The median of each row.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In the units of y.
+        """
         return self.ppf(0.5)
 
     def interval(self, confidence: float = 0.95) -> np.ndarray:
-        """The closed central interval of each row, `(n, 2)`."""
+        """The closed central interval of each row.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The lower and upper ends.
+        """
         return self.ppf(interval_levels(confidence))
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
-        """P(Y <= y), `(n,)`, for one value a row or one for all rows."""
-        return ndtr(self._scores(y, "right"))
+        """P(Y <= y), for one value a row or one for all rows.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Probabilities.
+        """
+        return ndtr(self._probits(y, "right"))
 
     def logpdf(self, y: ArrayLike) -> np.ndarray:
-        """The log density at one value a row, `(n,)`. At a tied value, its log probability."""
-        left, right = self._scores(y, "left"), self._scores(y, "right")
+        """The log density at one value a row. At a tied value, its log probability.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            -inf at an impossible value.
+        """
+        left, right = self._probits(y, "left"), self._probits(y, "right")
         possible = np.isfinite(right)
         z = np.where(possible, right, 0)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -69,15 +111,33 @@ class PredictiveDistribution:
             return np.where(right - left > 1e-12, mass, np.where(possible, density, -np.inf))
 
     def mean(self) -> np.ndarray:
-        """The mean of each row, `(n,)`, in the target's original units."""
+        """The mean of each row, in the target's original units.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In the units of y.
+        """
         return self._moment(1)
 
     def std(self) -> np.ndarray:
-        """The standard deviation of each row, `(n,)`."""
+        """The standard deviation of each row.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In the units of y.
+        """
         return self._moment(2)
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> np.ndarray:
-        """Random draws: `(n,)`, or `(n, size)` if a size is given."""
+        """Random draws.
+
+        Returns
+        -------
+        ndarray
+            `(n,)`, or `(n, size)` if a size is given.
+        """
         if not isinstance(random_state, np.random.RandomState):
             random_state = np.random.default_rng(random_state)
         shape = (self._n_rows, 1 if size is None else size)
@@ -88,11 +148,11 @@ class PredictiveDistribution:
     def _chain(self) -> Chain:
         return Chain(self._model.maps + self._output.maps)
 
-    def _at_scores(self, z: np.ndarray) -> np.ndarray:
+    def _at_probits(self, z: np.ndarray) -> np.ndarray:
         chain = self._chain
         return by_chunks(lambda rows: chain.select(rows).forward(z), self._n_rows, 4 * z.size)
 
-    def _scores(self, y: ArrayLike, side: Side) -> np.ndarray:
+    def _probits(self, y: ArrayLike, side: Side) -> np.ndarray:
         values = np.asarray(y, float)
         if values.shape not in [(), (self._n_rows,)] or np.isnan(values).any():
             raise ValueError(

@@ -9,7 +9,7 @@ from sqr_oc.distributions._maps import RAISE_ON_OVERFLOW
 from sqr_oc.exceptions import UndefinedValueError
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
-# A log-normal's variance comes from scores near twice its sigma, so reach far. Where the chain is
+# A log-normal's variance comes from probits near twice its sigma, so reach far. Where the chain is
 # undefined or overflows out there, a shorter reach leaves out less than a millionth of the mass.
 _REACHES = (16, 8, 5)
 _OUTER_SHARE = 0.01

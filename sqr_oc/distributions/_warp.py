@@ -1,5 +1,6 @@
 """The map that undoes an arbitrary monotone transformer of the target."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from sqr_oc.distributions._maps import Map, Side, warn_of_overflow
 from sqr_oc.exceptions import UndefinedValueError
 
 _STEP = 1e-6
+# Warning filters are global. PowerTransformer swaps them while it inverts, as `_apply` does, and
+# two threads that do so at once leave one's filters behind for good.
+_FILTERS = threading.RLock()
 
 
 @dataclass
@@ -79,7 +83,8 @@ def _apply(function: Callable[[np.ndarray], Any], values: np.ndarray) -> np.ndar
     finite = np.isfinite(values)
     column = values[finite].reshape(-1, 1)
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), _FILTERS, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some values in column|X does not have valid feature")
             result[finite] = np.ravel(function(column)) if len(column) else []
     except ValueError:
         if len(column) > 1:

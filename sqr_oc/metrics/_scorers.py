@@ -1,22 +1,24 @@
 """Scorers for searches and cross-validation. They see through wrappers, and pickle."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sqr_oc._inputs.vectors import interval_levels, read_levels
-from sqr_oc._unwrap import predict_distribution
+from sqr_oc._support.vectors import interval_levels, read_levels
+from sqr_oc._wrappers.functions import predict_distribution
 from sqr_oc.metrics._scores import crps, interval_score, pinball_loss
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Scorer:
     """Minus a loss of the model's predictive distribution."""
 
     loss: str
     setting: Any = None
+    weights_request: bool | str | None = field(default=True, repr=False, compare=False)
 
     def __call__(
         self, model: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -30,10 +32,21 @@ class Scorer:
         predicted = distribution.ppf(self.setting)
         return -pinball_loss(y, predicted, self.setting, sample_weight=sample_weight)
 
+    def set_score_request(self, *, sample_weight: bool | str | None = True) -> Self:
+        """Say whether, or under what name, routed weights reach this scorer. By default they do."""
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs metadata routing: call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        replace(self, weights_request=sample_weight).get_metadata_routing()  # checks the value
+        self.weights_request = sample_weight
+        return self
+
     def get_metadata_routing(self) -> MetadataRequest:
-        """With routing on, take any weights that the search is given."""
+        """What this scorer asks of a search, with routing on."""
         request = MetadataRequest(owner=type(self).__name__)
-        request.score.add_request(param="sample_weight", alias=True)
+        request.score.add_request(param="sample_weight", alias=self.weights_request)
         return request
 
     def _accept_sample_weight(self) -> bool:
@@ -42,16 +55,73 @@ class Scorer:
 
 
 def make_crps_scorer() -> Scorer:
-    """A scorer of minus the CRPS, which judges the whole distribution."""
+    """A scorer of minus the CRPS, which judges the whole distribution.
+
+    Returns
+    -------
+    callable
+        `scorer(model, X, y)`, for the `scoring` of a search. Higher is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import make_crps_scorer
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> scorer = make_crps_scorer()
+    >>> scorer(model, X, y) > scorer(model, X, y + 3)
+    True
+    """
     return Scorer("crps")
 
 
 def make_interval_scorer(confidence_level: float = 0.95) -> Scorer:
-    """A scorer of minus Winkler's interval score at this level."""
+    """A scorer of minus Winkler's interval score at this level.
+
+    Returns
+    -------
+    callable
+        `scorer(model, X, y)`, for the `scoring` of a search. Higher is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import make_interval_scorer
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> scorer = make_interval_scorer(0.9)
+    >>> scorer(model, X, y) > scorer(model, X, y + 3)
+    True
+    """
     interval_levels(confidence_level)
     return Scorer("interval", confidence_level)
 
 
 def make_pinball_scorer(quantiles: ArrayLike) -> Scorer:
-    """A scorer of minus the mean pinball loss at one level or several."""
+    """A scorer of minus the mean pinball loss at one level or several.
+
+    Returns
+    -------
+    callable
+        `scorer(model, X, y)`, for the `scoring` of a search. Higher is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import make_pinball_scorer
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> scorer = make_pinball_scorer([0.1, 0.9])
+    >>> scorer(model, X, y) > scorer(model, X, y + 3)
+    True
+    """
     return Scorer("pinball", read_levels(quantiles).tolist())

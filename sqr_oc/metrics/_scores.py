@@ -4,24 +4,48 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from sqr_oc._inputs.chunks import by_chunks
-from sqr_oc._inputs.vectors import interval_levels, read_levels, read_target, read_weights
+from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.vectors import interval_levels, read_levels, read_target, read_weights
 from sqr_oc.distributions import PredictiveDistribution
 
-_CRPS_SCORES = np.linspace(-5, 5, 401)
+_CRPS_PROBITS = np.linspace(-5, 5, 401)
 
 
 def coverage(
     y: ArrayLike, intervals: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The share of y inside its closed interval. `intervals` has shape `(n, 2)`."""
+    """The share of y inside its closed interval. `intervals` has shape `(n, 2)`.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from sqr_oc.metrics import coverage
+    >>> coverage([1, 5], [[0, 2], [0, 2]])
+    0.5
+    """
     lower, upper = _ends(intervals)
     y = read_target(y, len(lower))
     return _mean((lower <= y) & (y <= upper), sample_weight)
 
 
 def mean_width(intervals: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-    """The mean of upper minus lower."""
+    """The mean of upper minus lower.
+
+    Returns
+    -------
+    float
+        In the units of y.
+
+    Examples
+    --------
+    >>> from sqr_oc.metrics import mean_width
+    >>> mean_width([[0, 2], [0, 4]])
+    3.0
+    """
     lower, upper = _ends(intervals)
     return _mean(upper - lower, sample_weight)
 
@@ -33,7 +57,19 @@ def interval_score(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Winkler's score: the width plus 2 / (1 - confidence_level) times a miss. Lower is better."""
+    """Winkler's score: the width plus 2 / (1 - confidence_level) times a miss.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> from sqr_oc.metrics import interval_score
+    >>> interval_score([3], [[0, 2]], confidence_level=0.5)
+    6.0
+    """
     lower, upper = _ends(intervals)
     y = read_target(y, len(lower))
     miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
@@ -47,7 +83,19 @@ def pinball_loss(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The mean pinball loss of `predicted = model.predict(X, quantiles)`. Lower is better."""
+    """The mean pinball loss of `predicted = model.predict(X, quantiles)`.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> from sqr_oc.metrics import pinball_loss
+    >>> pinball_loss([3], [1], quantiles=0.25)
+    0.5
+    """
     levels, y, predicted = read_levels(quantiles), read_target(y), np.asarray(predicted, float)
     if predicted.shape != (len(y), *levels.shape) or np.isnan(predicted).any():
         raise ValueError(
@@ -59,12 +107,29 @@ def pinball_loss(
 def crps(
     y: ArrayLike, distribution: PredictiveDistribution, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The continuous ranked probability score, in the units of y. Lower is better.
+    """The continuous ranked probability score, in the units of y.
 
     It is twice the pinball loss, integrated over all levels.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import crps
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> round(crps(y, model.predict_distribution(X)), 1)
+    0.5
     """
     y, chain = _paired(y, distribution), distribution._chain
-    z = _CRPS_SCORES
+    z = _CRPS_PROBITS
     mass = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
 
     def by_row(rows: slice) -> np.ndarray:
@@ -83,11 +148,28 @@ def calibration_curve(
     """The levels (by default 0.05, 0.10, ..., 0.95) and the share of y under each quantile.
 
     Rows that tie with the quantile count as under it only as far as the level needs.
+
+    Returns
+    -------
+    (levels, observed)
+        Two arrays of shape `(k,)`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import calibration_curve
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> calibration_curve(y, model.predict_distribution(X), [0.1, 0.9])[1].round(1)
+    array([0.1, 0.9])
     """
     y = _paired(y, distribution)[:, None]
     levels = np.arange(1, 20) / 20 if quantiles is None else np.atleast_1d(read_levels(quantiles))
     predicted, weights = (
-        distribution._at_scores(ndtri(levels)[None]),
+        distribution._at_probits(ndtri(levels)[None]),
         read_weights(sample_weight, len(y)),
     )
     under, at_most = (np.average(side, 0, weights) for side in (y < predicted, y <= predicted))
@@ -101,7 +183,25 @@ def calibration_error(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The mean distance of `calibration_curve` from the diagonal. Lower is better."""
+    """The mean distance of `calibration_curve` from the diagonal.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import calibration_error
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> calibration_error(y, model.predict_distribution(X)) < 0.05
+    True
+    """
     levels, observed = calibration_curve(y, distribution, quantiles, sample_weight=sample_weight)
     return float(np.abs(observed - levels).mean())
 

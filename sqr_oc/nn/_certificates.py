@@ -24,13 +24,24 @@ class _Certificates(nn.Module):
         self.loss_name = loss
 
     def loss(self, features: Tensor) -> Tensor:
-        """The mean, over rows and certificates, of the loss against 0."""
+        """The mean, over rows and certificates, of the loss against 0.
+
+        Returns
+        -------
+        Tensor
+            A scalar to minimise.
+        """
         return _LOSSES[self.loss_name](self(features)).mean()
 
     def score(self, features: Tensor) -> Tensor:
-        """Each row's squared norm of the certificates, `(n,)`: higher is less familiar.
+        """Each row's squared norm of the certificates.
 
         Under cross-entropy a certificate's value is its probability, not its logit.
+
+        Returns
+        -------
+        Tensor of shape (n,)
+            Higher is less familiar.
         """
         outputs = self(features)
         return (
@@ -53,6 +64,13 @@ class OrthonormalCertificates(_Certificates):
         The loss of each certificate against 0.
     generator, device, dtype : optional
         The source of the initial weights, which are orthonormal, and where and how they are kept.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sqr_oc.nn import OrthonormalCertificates
+    >>> OrthonormalCertificates(in_features=4, n_certificates=2).score(torch.ones(8, 4)).shape
+    torch.Size([8])
     """
 
     def __init__(
@@ -76,11 +94,23 @@ class OrthonormalCertificates(_Certificates):
         self.weight = nn.Parameter(basis.to(dtype or torch.get_default_dtype()))
 
     def forward(self, features: Tensor) -> Tensor:
-        """The certificates `(n, n_certificates)` of `features` `(n, in_features)`."""
+        """The certificates of `features` `(n, in_features)`.
+
+        Returns
+        -------
+        Tensor of shape (n, n_certificates)
+            Near zero on rows like the training rows.
+        """
         return F.linear(features, self.weight)
 
     def penalty(self) -> Tensor:
-        """The squared Frobenius norm of C'C - I, over the number of certificates."""
+        """The squared Frobenius norm of C'C - I, over the number of certificates.
+
+        Returns
+        -------
+        Tensor
+            A scalar to minimise.
+        """
         gram = self.weight @ self.weight.T
         identity = torch.eye(len(gram), device=gram.device, dtype=gram.dtype)
         return (gram - identity).square().sum() / len(gram)
@@ -102,6 +132,13 @@ class NonlinearCertificates(_Certificates):
         The loss of each certificate against 0.
     generator, device, dtype : optional
         The source of the initial weights, and where and how they are kept.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sqr_oc.nn import NonlinearCertificates
+    >>> NonlinearCertificates(in_features=4, n_certificates=2).score(torch.ones(8, 4)).shape
+    torch.Size([8])
     """
 
     def __init__(
@@ -124,13 +161,24 @@ class NonlinearCertificates(_Certificates):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        """The certificates `(n, n_certificates)` of `features` `(n, in_features)`."""
+        """The certificates of `features` `(n, in_features)`.
+
+        Returns
+        -------
+        Tensor of shape (n, n_certificates)
+            Near zero on rows like the training rows.
+        """
         return self.output(F.softplus(self.hidden(features)))
 
     def gradient_penalty(self, features: Tensor) -> Tensor:
         """The mean of (|gradient| - 1)^2, which keeps certificates from going flat.
 
         Row i checks certificate i modulo their number, so shuffle the rows between calls.
+
+        Returns
+        -------
+        Tensor
+            A scalar to minimise.
         """
         outputs = self.output.weight.T
         checked = outputs[torch.arange(len(features), device=features.device) % len(outputs)]
@@ -138,7 +186,13 @@ class NonlinearCertificates(_Certificates):
         return (torch.linalg.vector_norm(gradients, dim=1) - 1).square().mean()
 
     def diversity_penalty(self, features: Tensor) -> Tensor:
-        """The mean squared correlation, about zero, of each pair of certificates over the rows."""
+        """The mean squared correlation, about zero, of each pair of certificates over the rows.
+
+        Returns
+        -------
+        Tensor
+            A scalar to minimise.
+        """
         unit = F.normalize(self(features), dim=0)
         k = unit.shape[1]
         return (unit.T @ unit).triu(diagonal=1).square().sum() / max(k * (k - 1) / 2, 1)

@@ -26,6 +26,13 @@ class MonotoneQuantileHead(nn.Module):
         Hold this many independent heads, and give results a leading dimension of that size.
     generator, device, dtype : optional
         The source of the initial weights, and where and how they are kept.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sqr_oc.nn import MonotoneQuantileHead
+    >>> MonotoneQuantileHead(in_features=4)(torch.ones(8, 4), [0.1, 0.5, 0.9]).shape
+    torch.Size([8, 3])
     """
 
     knots: Tensor
@@ -65,7 +72,13 @@ class MonotoneQuantileHead(nn.Module):
             self.register_buffer(name, values[:, None], persistent=False)
 
     def forward(self, features: Tensor, levels: Levels) -> Tensor:
-        """Quantiles `(n, k)` of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`."""
+        """The quantiles of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`.
+
+        Returns
+        -------
+        Tensor of shape (n, k)
+            With `n_members`, it has a leading dimension of that size.
+        """
         raw = self.linear(features)
         median, slopes = raw.split_with_sizes([1, len(self._start)], dim=-1)
         slopes = F.softplus(slopes.contiguous())
@@ -90,6 +103,13 @@ class LevelInputHead(nn.Module):
         Hold this many independent heads, and give results a leading dimension of that size.
     generator, device, dtype : optional
         The source of the initial weights, and where and how they are kept.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sqr_oc.nn import LevelInputHead
+    >>> LevelInputHead(in_features=4)(torch.ones(8, 4), [0.1, 0.5, 0.9]).shape
+    torch.Size([8, 3])
     """
 
     def __init__(
@@ -114,7 +134,13 @@ class LevelInputHead(nn.Module):
         self.output = linear(hidden_features, 1)
 
     def forward(self, features: Tensor, levels: Levels) -> Tensor:
-        """Quantiles `(n, k)` of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`."""
+        """The quantiles of `features` `(n, in_features)` at `levels`, `(k,)` or `(n, k)`.
+
+        Returns
+        -------
+        Tensor of shape (n, k)
+            With `n_members`, it has a leading dimension of that size.
+        """
         rows = self.from_features(features)
         z = torch.atleast_2d(torch.special.ndtri(as_levels(levels, rows))).to(rows.dtype)
         shifts = self.from_level(z.reshape(-1, 1)).unflatten(-2, z.shape)

@@ -15,6 +15,13 @@ class PinballLoss(nn.Module):
     ----------
     reduction : {"mean", "sum", "none"}, default="mean"
         How to combine the `(n, k)` losses.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sqr_oc.nn import PinballLoss
+    >>> PinballLoss()(torch.tensor([[1.0]]), torch.tensor([3.0]), levels=0.25)
+    tensor(0.5000)
     """
 
     def __init__(self, reduction: str = "mean") -> None:
@@ -24,7 +31,13 @@ class PinballLoss(nn.Module):
         self.reduction = reduction
 
     def forward(self, quantiles: Tensor, target: Tensor, levels: Levels) -> Tensor:
-        """Score `quantiles` `(n, k)` at `levels`, `(k,)` or `(n, k)`, against `target` `(n,)`."""
+        """Score `quantiles` `(n, k)` at `levels`, `(k,)` or `(n, k)`, against `target` `(n,)`.
+
+        Returns
+        -------
+        Tensor
+            A scalar, or each row's loss at each level under `reduction="none"`.
+        """
         levels = as_levels(levels, quantiles)
         if target.ndim > 1 and target.shape[-1] == 1 and target.ndim == quantiles.ndim:
             target = target[..., 0]
@@ -54,6 +67,13 @@ class SimultaneousQuantileLoss(nn.Module):
         How to combine the `(n, n_levels)` losses.
     generator : torch.Generator, optional
         The source of the levels, on the target's device. The default is torch's global one.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sqr_oc.nn import MonotoneQuantileHead, SimultaneousQuantileLoss
+    >>> head = MonotoneQuantileHead(in_features=4)
+    >>> SimultaneousQuantileLoss()(head, torch.ones(8, 4), torch.zeros(8)).backward()
     """
 
     def __init__(
@@ -69,7 +89,13 @@ class SimultaneousQuantileLoss(nn.Module):
     def forward(
         self, model: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, target: Tensor
     ) -> Tensor:
-        """Score `model(inputs, levels)`, of shape `(n, n_levels)`, against `target` `(n,)`."""
+        """Score `model(inputs, levels)`, of shape `(n, n_levels)`, against `target` `(n,)`.
+
+        Returns
+        -------
+        Tensor
+            A scalar, or each row's loss at each level under `reduction="none"`.
+        """
         levels = torch.empty(self.n_levels, dtype=torch.float32, device=target.device)
         levels.uniform_(1e-4, 1 - 1e-4, generator=self.generator)
         levels = (levels + torch.arange(self.n_levels, device=target.device)) / self.n_levels

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
-from sqr_oc._estimators.nesting import Nest
-from sqr_oc._unwrap import regressor_distribution
+from sqr_oc._wrappers.functions import regressor_distribution
+from sqr_oc._wrappers.nest import Nest
 from sqr_oc.metrics import calibration_curve
 from sqr_oc.plots._display import MODEL, Display
 
@@ -18,7 +18,19 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class CalibrationDisplay(Display):
-    """The share of y under each predicted quantile, against the level of that quantile."""
+    """The share of y under each predicted quantile, against the level of that quantile.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, plots
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> plots.CalibrationDisplay.from_estimator(model, X, y).ax_.get_xlabel()
+    'level'
+    """
 
     levels: np.ndarray
     observed: np.ndarray
@@ -34,7 +46,13 @@ class CalibrationDisplay(Display):
         quantiles: ArrayLike | None = None,
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw for held-out rows. The band is where chance alone puts 95% of points."""
+        """Draw for held-out rows. The band is where chance alone puts 95% of points.
+
+        Returns
+        -------
+        display
+            Its `ax_` and `figure_` hold the picture.
+        """
         distribution = regressor_distribution(Nest.open(estimator), X)
         return cls(*calibration_curve(y, distribution, quantiles), len(distribution)).plot(ax)
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sqr_oc._estimators.detector import OrthonormalCertificateDetector
-from sqr_oc._estimators.wrapping import innermost
+from sqr_oc._wrappers.functions import reference_and_threshold
+from sqr_oc._wrappers.nest import innermost
 from sqr_oc.plots._display import MODEL, WARNING, Display
 
 if TYPE_CHECKING:
@@ -15,7 +15,19 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class CertificateDisplay(Display):
-    """Histograms of the certificate scores of given rows and of in-domain ones."""
+    """Histograms of the certificate scores of given rows and of in-domain ones.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, plots
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> plots.CertificateDisplay.from_estimator(model, X).scores.shape
+    (500,)
+    """
 
     scores: np.ndarray
     reference: np.ndarray
@@ -23,12 +35,16 @@ class CertificateDisplay(Display):
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, *, ax: "Axes | None" = None) -> Self:
-        """Draw for a detector, a regressor or a classifier, inside any wrappers."""
+        """Draw for a detector, a regressor or a classifier, inside any wrappers.
+
+        Returns
+        -------
+        display
+            Its `ax_` and `figure_` hold the picture.
+        """
         nest = innermost(estimator)
-        core, scores = nest.core, -nest.call("score_samples", X)
-        is_detector = isinstance(core, OrthonormalCertificateDetector)
-        reference = (core._certifier if is_detector else core._familiarity.certifier).reference
-        threshold = -core.offset_ if is_detector else reference.threshold(core.false_alarm_rate)
+        scores = -nest.call("score_samples", X)
+        reference, threshold = reference_and_threshold(nest.core)
         return cls(scores, reference.scores, threshold).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
-from sqr_oc._inputs.columns import is_gap
-from sqr_oc._inputs.parameters import COUNT
-from sqr_oc._inputs.vectors import read_target
-from sqr_oc._unwrap import predict_interval
+from sqr_oc._data.cells import is_gap
+from sqr_oc._support.parameters import COUNT
+from sqr_oc._support.vectors import read_target
+from sqr_oc._wrappers.functions import predict_interval
 from sqr_oc.plots._display import MODEL, Display, values_along
 
 if TYPE_CHECKING:
@@ -20,7 +20,19 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class CoverageDisplay(Display):
-    """Each group's coverage, with an exact 95% binomial interval."""
+    """Each group's coverage, with an exact 95% binomial interval.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, plots
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> plots.CoverageDisplay.from_estimator(model, X, y, n_bins=2).counts
+    array([249, 251])
+    """
 
     groups: list[str]
     coverage: np.ndarray
@@ -43,6 +55,11 @@ class CoverageDisplay(Display):
         """Group `by` a column's name or position, or by one value a row.
 
         Numbers or times with more than `n_bins` values are cut into bins of equal count.
+
+        Returns
+        -------
+        display
+            Its `ax_` and `figure_` hold the picture.
         """
         COUNT.check("n_bins", n_bins)
         values, label = values_along(X, by)

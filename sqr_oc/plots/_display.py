@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from sqr_oc._inputs.table import as_table, is_frame
+from sqr_oc._data.frames import as_table, is_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +19,13 @@ class Display(ABC):
     """Holds computed values, and draws them."""
 
     def plot(self, ax: "Axes | None" = None) -> Self:
-        """Draw on `ax`, or on a new figure, and keep them as `ax_` and `figure_`."""
+        """Draw on `ax`, or on a new figure.
+
+        Returns
+        -------
+        display
+            Its `ax_` and `figure_` hold the picture.
+        """
         if ax is None:
             try:
                 from matplotlib import pyplot
@@ -44,7 +51,7 @@ def values_along(X: Any, which: Any) -> tuple[np.ndarray, str]:
         if len(which) != len(X):
             raise ValueError(f"Expected one value for each of the {len(X)} rows; got {len(which)}.")
         return np.asarray(which), str(getattr(which, "name", None) or "")
-    names = list(X.columns) if is_frame(X) else []
+    names = nw.from_native(X).columns if is_frame(X) else []
     if which in names:
         return np.asarray(X[which]), str(which)
     if not (isinstance(which, int | np.integer) and 0 <= which < X.shape[1]):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sqr_oc._inputs.vectors import read_target
-from sqr_oc._unwrap import distribution_and_familiarity
+from sqr_oc._support.vectors import read_target
+from sqr_oc._wrappers.functions import distribution_and_familiarity
 from sqr_oc.plots._display import MODEL, WARNING, Display, values_along
 
 if TYPE_CHECKING:
@@ -16,7 +16,19 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class IntervalDisplay(Display):
-    """The median and its intervals, with unfamiliar stretches shaded. All are sorted by `x`."""
+    """The median and its intervals, with unfamiliar stretches shaded. All are sorted by `x`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, plots
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> plots.IntervalDisplay.from_estimator(model, X, y).median.shape
+    (500,)
+    """
 
     x: np.ndarray
     median: np.ndarray
@@ -36,7 +48,13 @@ class IntervalDisplay(Display):
         confidence_levels: ArrayLike = (0.5, 0.8, 0.95),
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw along `feature`: a column's name or position, or one value a row, such as a time."""
+        """Draw along `feature`: a column's name or position, or one value a row, such as a time.
+
+        Returns
+        -------
+        display
+            Its `ax_` and `figure_` hold the picture.
+        """
         x, label = values_along(X, feature)
         order = np.argsort(x, kind="stable")
         distribution, _, familiar = distribution_and_familiarity(estimator, X)

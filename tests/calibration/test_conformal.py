@@ -4,9 +4,9 @@ from scipy import stats
 
 from sqr_oc import TransformedQuantileRegressor
 from sqr_oc._calibration import conformal
-from sqr_oc._calibration.folds import hold_out
-from sqr_oc._calibration.held_out import Scores
-from sqr_oc._calibration.p_values import Reference
+from sqr_oc._calibration.out_of_fold import Probits
+from sqr_oc._data.splits import random_splits
+from sqr_oc._familiarity.p_values import Reference
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 
@@ -59,12 +59,13 @@ def test_the_default_map_recovers_a_known_miscalibration():
     scores = np.random.default_rng(0).normal(0.5, 2, 5000)
     z = np.array([[-1.96, -1, 0, 1, 1.96]])
     np.testing.assert_allclose(
-        Scores(scores, np.ones(5000)).level_map().forward(z), 0.5 + 2 * z, atol=0.15
+        Probits(scores, np.ones(5000)).level_map().forward(z), 0.5 + 2 * z, atol=0.15
     )
 
 
 def test_five_members_hold_out_every_row_once():
-    assert sorted(hold_out(1000, 5, 0.2, seed=0).ravel()) == list(range(1000))
+    held = [split.held for split in random_splits(1000, 5, 0.2, seed=0).held_out]
+    assert sorted(np.concatenate(held)) == list(range(1000))
 
 
 @pytest.mark.parametrize("n", [5, 19, 200])

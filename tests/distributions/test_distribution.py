@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.preprocessing import FunctionTransformer
 
-from sqr_oc._estimators.target_units import in_original_units
+from sqr_oc._wrappers.target_units import in_original_units
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Clip, Exp, PiecewiseLinear

@@ -1,3 +1,6 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -117,11 +120,15 @@ def test_counts_come_back_exact(model):
     np.testing.assert_allclose(total, 1, atol=1e-3)
 
 
-def test_a_pipeline_inside_gets_weights_and_transformed_validation_rows():
+NOT_YET = pytest.mark.xfail(strict=True, reason="so short a fit needs a linear path")
+
+
+@pytest.mark.parametrize("bound", [0.5, pytest.param(0.4, marks=NOT_YET)])
+def test_a_pipeline_inside_gets_weights_and_transformed_validation_rows(bound):
     (X, y), (X_val, y_val) = numbers(500), numbers(300, seed=1)
     model = TransformedQuantileRegressor(make_pipeline(StandardScaler(), quick()))
     model.fit(1e3 * X, y, np.ones(500), X_val=1e3 * X_val, y_val=y_val)
-    assert crps(y_val, model.predict_distribution(1e3 * X_val)) < 0.5  # a constant scores 1.2
+    assert crps(y_val, model.predict_distribution(1e3 * X_val)) < bound  # a constant scores 1.2
 
 
 @pytest.mark.parametrize(
@@ -136,3 +143,12 @@ def test_a_pipeline_inside_gets_weights_and_transformed_validation_rows():
 def test_refusals(settings, error, message):
     with pytest.raises(error, match=message):
         TransformedQuantileRegressor(**settings).fit(*numbers(50))
+
+
+def test_threads_leave_no_warning_filter_behind():
+    X, y = numbers(200)
+    model = TransformedQuantileRegressor(quick(), PowerTransformer()).fit(X, y)
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(model.predict_interval, [X] * 64))
+    assert warnings.filters == before

@@ -6,7 +6,7 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 
 import sqr_oc
 from sqr_oc import (
@@ -15,7 +15,7 @@ from sqr_oc import (
     TransformedQuantileRegressor,
 )
 from sqr_oc.metrics import make_crps_scorer
-from tests.helpers import SUPERVISED, mixed, numbers, quick, run_python
+from tests.helpers import ESTIMATORS, SUPERVISED, mixed, numbers, quick, run_python
 
 CHECKED = [
     *(make(hidden_layer_sizes=(16,), max_iter=4, batch_size=32) for make in SUPERVISED.values()),
@@ -98,3 +98,44 @@ def test_scikit_learns_target_wrapper_gives_right_quantiles():
     np.testing.assert_allclose(sqr_oc.predict_interval(theirs, X, 0.8), expected[:, ::2])
     mean = sqr_oc.predict_distribution(theirs, X).mean()
     np.testing.assert_allclose(mean, ours.predict_distribution(X).mean())
+
+
+def test_a_scorer_can_take_other_weights_than_the_fit():
+    X, y = numbers(200)
+    clean = np.arange(200) % 2
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = make_crps_scorer().set_score_request(sample_weight="judged")
+        search = GridSearchCV(quick().set_fit_request(sample_weight=True), {}, scoring=scorer, cv=2)
+        search.fit(X, y + 100 * (1 - clean), sample_weight=clean, judged=1 - clean)
+    assert search.best_score_ == pytest.approx(-100, abs=2)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_the_tags_say_that_text_and_categories_are_read(name):
+    tags = get_tags(ESTIMATORS[name]()).input_tags
+    assert (tags.string, tags.categorical, tags.allow_nan) == (True, True, True)
+
+
+@pytest.mark.parametrize("where", ["wrapper", "inside", "alias"])
+def test_a_request_counts_wherever_it_was_made(where):
+    X, y = numbers(200)
+    weights, name = np.arange(200) % 2, "w" if where == "alias" else "sample_weight"
+    inner = Pipeline([("scale", StandardScaler()), ("model", quick())])
+    expected = TransformedQuantileRegressor(inner).fit(X[1::2], y[1::2]).predict(X)
+    with sklearn.config_context(enable_metadata_routing=True):
+        wrapper = TransformedQuantileRegressor(inner)
+        if where == "wrapper":
+            wrapper.set_fit_request(sample_weight=True)
+        else:
+            inner[0].set_fit_request(sample_weight=False)
+            inner[1].set_fit_request(sample_weight=where == "inside" or name)
+        model = Pipeline([("model", wrapper)]).fit(X, np.where(weights, y, -1), **{name: weights})
+    np.testing.assert_allclose(model.predict(X), expected)
+
+
+def test_weights_reach_a_search_inside_a_wrapper():
+    X, y = numbers(400)
+    weights = np.where(np.arange(400) % 3, 1e-6, 1)
+    search = GridSearchCV(Pipeline([("s", StandardScaler()), ("m", quick(max_iter=40))]), {}, cv=2)
+    model = TransformedQuantileRegressor(search).fit(X, y + 9 * (weights < 1), weights)
+    assert abs(np.median(model.predict(X) - y)) < 1

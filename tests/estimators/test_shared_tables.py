@@ -182,7 +182,7 @@ def test_a_failed_refit_changes_nothing(name, error, monkeypatch):
         raise error
 
     other, other_y = mixed(100)
-    monkeypatch.setattr("sqr_oc._certificates.certifier._with_novelty", fail)
+    monkeypatch.setattr("sqr_oc._familiarity.certifier._with_novelty", fail)
     with pytest.raises(error):
         model.fit(other, target_for(name, other_y))
     np.testing.assert_array_equal(answers(model, X), before)
@@ -193,4 +193,4 @@ def test_a_failed_refit_changes_nothing(name, error, monkeypatch):
 def test_units_of_x_do_not_change_familiarity(name, shift, scale):
     (X, y), (fresh, _) = numbers(1000), numbers(300, seed=1)
     moved = fit(name, shift + scale * X, y).p_values(shift + scale * fresh)
-    assert np.abs(moved - on_numbers(name).p_values(fresh)).mean() < 0.05
+    assert np.abs(moved - on_numbers(name).p_values(fresh)).mean() < 0.03

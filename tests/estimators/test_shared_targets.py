@@ -162,7 +162,7 @@ def test_bad_parameters(name):
         *[("hidden_layer_sizes", (8, 0)), ("learning_rate", 0), ("weight_decay", -1)],
         *[("batch_size", 0.5), ("max_iter", 0), ("validation_fraction", 1), ("n_members", "many")],
         *[("validation_fraction", 0), ("calibrate", "no"), ("false_alarm_rate", 5)],
-        *[("device", "cuda:99"), ("device", "abacus"), ("random_state", "seed")],
+        *[("device", "cuda:99"), ("device", "abacus"), ("device", "mps"), ("random_state", "seed")],
     ]:
         with pytest.raises(ValueError, match=parameter):
             fit(name, *numbers(40), **{parameter: value})

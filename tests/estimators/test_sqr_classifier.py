@@ -16,7 +16,7 @@ def test_probabilities_match_a_known_model(intercept):
     y = np.where(rng.random(6000) < truth, "yes", "no")
     model = SQRClassifier(random_state=0).fit(X[:4000], y[:4000])
     assert model.classes_.tolist() == ["no", "yes"]
-    assert np.abs(model.predict_proba(X[4000:])[:, 1] - truth[4000:]).mean() < 0.055
+    assert np.abs(model.predict_proba(X[4000:])[:, 1] - truth[4000:]).mean() < 0.045
 
 
 def test_more_classes_need_one_against_the_rest():

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import RidgeCV
 
 from sqr_oc import SQRRegressor
 from sqr_oc.metrics import coverage, crps, pinball_loss
@@ -37,6 +38,18 @@ def test_defaults_recover_known_quantiles(case):
     for fifth in range(5):
         rows = (5 * X[:, 0]).astype(int) == fifth
         assert 0.85 < coverage(y[rows], model.predict_interval(X[rows], 0.9)) < 0.95
+
+
+@pytest.mark.xfail(strict=True, reason="a network alone is 4% behind; it needs a linear model")
+def test_defaults_beat_ridge_when_few_of_many_columns_matter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 60))
+    y = 2 * X[:, 0] - X[:, 1] + rng.normal(size=2400)
+    ours, ridge = (
+        np.abs(model.fit(X[:400], y[:400]).predict(X[400:]) - y[400:]).mean()
+        for model in (SQRRegressor(random_state=0), RidgeCV())
+    )
+    assert ours < ridge
 
 
 def test_defaults_beat_boosting_when_few_of_many_columns_matter():
@@ -82,6 +95,13 @@ def test_loss_curve_epochs_and_progress_bar(capsys):
     assert "loss=" in capsys.readouterr().err
 
 
+def test_the_best_step_is_the_lowest_point_of_the_validation_curve():
+    X, y = numbers(300)
+    model = quick(max_iter=200).fit(X, y + 3 * np.random.default_rng(1).normal(size=300))
+    assert model.best_step_ == model.validation_steps_[np.argmin(model.validation_curve_)]
+    assert model.best_step_ < model.validation_steps_[-1] <= 3 * model.n_iter_
+
+
 def test_training_on_noise_stops_early():
     X, y = numbers(300)
     assert quick(max_iter=500).fit(X, y[::-1]).n_iter_ < 100
@@ -112,5 +132,5 @@ def test_without_a_hold_out_every_epoch_runs():
 def test_encoding_batch_by_batch_gives_the_same_model(monkeypatch):
     X, y = mixed(200)
     cached = answers(quick().fit(X, y), X)
-    monkeypatch.setattr("sqr_oc._training.data._CACHED_NUMBERS", 0)
+    monkeypatch.setattr("sqr_oc._torch.feed._CACHED_NUMBERS", 0)
     np.testing.assert_allclose(answers(quick().fit(X, y), X), cached, rtol=1e-4)

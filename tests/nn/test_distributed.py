@@ -7,9 +7,10 @@ import torch
 from tests.helpers import ROOT
 
 WORKER = """
-import os, sys, torch
+import os, sys, numpy as np, torch
 from torch import distributed
-from sqr_oc import nn
+from sqr_oc import SQRRegressor, nn
+from sqr_oc._torch import models, optimiser as ours, settings
 
 rank, folder = int(sys.argv[1]), sys.argv[2]
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -29,6 +30,15 @@ for step in range(80):
     loss.backward()
     optimiser.step()
 medians = [head(torch.zeros(1, 2), 0.5)[0] for head in parts[:2]]
+
+chosen = settings.resolve(SQRRegressor((8, 8)).get_params(), 1, 128, 2, 128)
+ensemble = models.QuantileEnsemble(np.arange(2), chosen, torch.Generator().manual_seed(rank))
+stepper = ours.Optimiser(*ensemble.parameter_groups(), 0)
+shared = torch.nn.parallel.DistributedDataParallel(ensemble)
+for step in range(150):
+    loss = shared(torch.randn(128, 2), 2 * rank + torch.randn(128)).sum()
+    stepper.step(loss, 0.1 * (1 - step / 150))
+medians.append(torch.tensor(ensemble.export().values(np.zeros((1, 2)))[:, 6]).float())
 torch.save(torch.cat([*medians, parts[2].weight[0].abs()]).detach(), f"{folder}/{rank}")
 distributed.destroy_process_group()
 """
@@ -46,4 +56,4 @@ def test_two_processes_learn_one_model_from_different_rows(tmp_path):
             worker.kill()
     first, second = (torch.load(tmp_path / rank) for rank in "01")
     torch.testing.assert_close(first, second)
-    torch.testing.assert_close(first, torch.tensor([1.0, 1, 0, 1]), atol=0.25, rtol=0)
+    torch.testing.assert_close(first, torch.tensor([1.0, 1, 1, 0, 1]), atol=0.25, rtol=0)

@@ -102,3 +102,12 @@ for model in models:
 print("torch" in sys.modules)
 """
     assert run_python(code, tmp_path / "models") == "False\n"
+
+
+@pytest.mark.parametrize("labels", [(False, True), ("a", "b"), (0.5, 2.0)])
+def test_skops_keeps_the_certificates_of_each_class(labels):
+    X, y = numbers(200)
+    model = ESTIMATORS["detector"](per_class=True).fit(X, np.where(y > 12, *labels))
+    data = skops.io.dumps(model)
+    loaded = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    np.testing.assert_allclose(answers(loaded, X), answers(model, X), rtol=1e-9)

@@ -82,3 +82,32 @@ def test_refusals(module):
     nn.init.zeros_(module[5].bias)
     with pytest.raises(ValueError, match="weights changed"):
         model.predict(IMAGES)
+
+
+def test_a_module_sets_its_own_mode():
+    class Switch(nn.Identity):
+        factor = 0
+
+        def train(self, mode=True):
+            self.factor = 0 if mode else 1
+            return super().train(mode)
+
+        def forward(self, x):
+            return self.factor * x
+
+    rows, switch = IMAGES.flatten(1)[:, :5].numpy(), Switch()
+    expected = Detector("passthrough").fit(rows).score_samples(1 - rows)
+    np.testing.assert_allclose(Detector(switch).fit(rows).score_samples(1 - rows), expected)
+    assert (switch.training, switch.factor) == (True, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript(module):
+    expected = Detector(module).fit(IMAGES).score_samples(1 - IMAGES)
+    scripted = torch.jit.script(module)
+    for compiled in [scripted, torch.jit.freeze(copy.deepcopy(scripted).eval())]:
+        found = Detector(compiled).fit(IMAGES).score_samples(1 - IMAGES)
+        np.testing.assert_allclose(found, expected, rtol=0.01)
+    assert scripted.training
+    with pytest.raises(ValueError, match=r"TorchScript.*layer=None"):
+        Detector(scripted, layer="1").fit(IMAGES)

@@ -2,16 +2,19 @@ import numpy as np
 import pytest
 import torch
 
-from sqr_oc._training import whitening
-from sqr_oc._training.optimiser import Optimiser
+from sqr_oc._torch import preconditioner
+from sqr_oc._torch.optimiser import Optimiser
 
 
 def move_after(gradient, steps=1):
     """The move once the same gradient has been seen `steps` times."""
-    whitener, weights = whitening.Whitener(*gradient.shape[1:]), torch.zeros_like(gradient)
+    stepper, weights = (
+        preconditioner.Preconditioner(*gradient.shape[1:]),
+        torch.zeros_like(gradient),
+    )
     for _ in range(steps):
-        whitener.observe(gradient)
-    whitener.move(weights, gradient, 1.0)
+        stepper.observe(gradient)
+    stepper.move(weights, gradient, 1.0)
     return weights
 
 
@@ -22,7 +25,7 @@ def test_a_settled_step_reshapes_the_singular_values_by_the_closed_form(shape, s
     gradient = torch.randn((2, *shape), generator=torch.Generator().manual_seed(0))
     u, s, vt = np.linalg.svd(gradient.double().numpy(), full_matrices=False)
     trace = (s**2).sum(axis=1, keepdims=True)
-    s = s / np.prod([s**2 + whitening._DAMPING * trace / n for n in sides], axis=0)
+    s = s / np.prod([s**2 + preconditioner._DAMPING * trace / n for n in sides], axis=0)
     s *= shape[1] ** 0.5 / np.linalg.norm(s, axis=1, keepdims=True)
     np.testing.assert_allclose(move_after(gradient, 3000), -(u * s[:, None]) @ vt, atol=2e-3)
 

@@ -1,1 +1,0 @@
-"""Certificates in NumPy: their features, closed forms and leave-out scores."""

@@ -1,0 +1,1 @@
+"""From frames to cells, columns and features; targets; splits."""

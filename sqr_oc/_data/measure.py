@@ -1,0 +1,76 @@
+"""Fill each column's record from the training cells."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.scaling import centre_and_scale, fenced, soften
+from sqr_oc._support.chunks import chunks, sample_rows
+
+_SAMPLE = 20_000
+_MAX_INDICATORS = 32
+_MAX_BINS = 8
+_MAX_RAMPS = 192
+# If this share of rows has a category of its own, a new category is no surprise.
+_OPEN_SHARE = 0.05
+_ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
+# Each ordinary value costs blame a scoring of all rows, so a wide table keeps only one a column.
+_WIDE = 100
+
+
+def measure(columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> Columns:
+    """Scales and bins come from a sample of the rows; gaps, ranges and categories from all."""
+    n_rows, n_columns = cells.shape
+    has_gaps = np.zeros(n_columns, bool)
+    low, high = np.full((2, n_columns), np.nan)
+    for rows in chunks(n_rows, n_columns):
+        part = cells[rows].astype(float)
+        has_gaps |= np.isnan(part).any(axis=0)
+        low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
+
+    sample = cells[sample_rows(n_rows, min(_SAMPLE, 2000 + 10**7 // n_columns), rng)]
+    tries = len(_ORDINARY_LEVELS) if n_columns <= _WIDE else 1
+    records = []
+    for j, column in enumerate(columns):
+        column = replace(column, has_gaps=bool(has_gaps[j]), low=float(low[j]), high=float(high[j]))
+        if column.kind == "category":
+            _count_categories(column, cells[:, j], tries)
+        else:
+            # The extremes keep a column that varies outside the sample from looking constant.
+            extremes = [column.low, column.high] if n_rows > len(sample) else []
+            _scale_numbers(column, np.r_[sample[:, j].astype(float), extremes], tries)
+        records.append(column)
+    _place_ramps(records, cells[sample_rows(n_rows, 4000, rng)])
+    return Columns(records)
+
+
+def _count_categories(column: Column, codes: np.ndarray, tries: int) -> None:
+    counts = np.bincount(codes[codes >= 0].astype(int), minlength=column.n_categories)
+    column.indicators = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS].tolist()
+    column.ordinary = [float(code) for code in column.indicators[:tries]]
+    column.closed = bool(np.count_nonzero(counts == 1) < max(_OPEN_SHARE * len(codes), 2))
+
+
+def _scale_numbers(column: Column, values: np.ndarray, tries: int) -> None:
+    values = values[~np.isnan(values)]
+    column.centre, column.scale = centre_and_scale(fenced(values))
+    column.ordinary = [np.nan]
+    if len(values):
+        levels = _ORDINARY_LEVELS[:tries]
+        column.ordinary = np.unique(np.quantile(values, levels, method="inverted_cdf")).tolist()
+
+
+def _place_ramps(records: list[Column], cells: np.ndarray) -> None:
+    """Cut each column with more than two values into bins of equal count."""
+    graded = []
+    for column, values in zip(records, cells.T, strict=True):
+        if column.scale:
+            with np.errstate(over="ignore"):
+                z = (values.astype(float) - column.centre) / column.scale
+            z = soften(np.where(np.isnan(z), 0, z))
+            graded += [(column, z)] * (len(np.unique(z)) > 2)
+    n_bins = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))
+    for column, z in graded if n_bins > 1 else []:
+        edges = np.quantile(z, np.linspace(0, 1, n_bins + 1), method="inverted_cdf")
+        column.edges = edges[np.r_[True, np.diff(edges) > 1e-9]].tolist()

@@ -1,0 +1,42 @@
+"""Scaling that one wild value cannot ruin."""
+
+import numpy as np
+
+LINEAR_REACH = 4.0
+
+
+def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation after pulling in the outer 1% at each end.
+
+    The scale is 0 for values that differ only by rounding.
+    """
+    if len(values) == 0:
+        return 0.0, 0.0
+    ordered = np.sort(values)
+    middle = ordered[len(ordered) // 2]
+    for trim in (max(len(ordered) // 100, int(len(ordered) >= 10)), 0):
+        low, high = ordered[trim], ordered[-1 - trim]
+        if high - low > 1e-15 * abs(middle):
+            unit = (np.clip(ordered, low, high) - middle) / (high - low)
+            return float(middle + unit.mean() * (high - low)), float(unit.std() * (high - low))
+    return float(middle), 0.0
+
+
+def fenced(values: np.ndarray) -> np.ndarray:
+    """Values held within three spans of the middle 90%, for when over 1% of them are wild."""
+    if len(values) == 0:
+        return values
+    low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+    return values.clip(low - 3 * (high - low), high + 3 * (high - low)) if high > low else values
+
+
+def soften(z: np.ndarray) -> np.ndarray:
+    """Let standardised values grow only logarithmically beyond 4, in place.
+
+    A wild cell then cannot swamp training, yet further is still further to the certificates.
+    """
+    far = np.abs(z) > LINEAR_REACH
+    if far.any():
+        excess = np.minimum(np.abs(z[far]), 1e300) - LINEAR_REACH
+        z[far] = np.copysign(LINEAR_REACH + np.log1p(excess), z[far])
+    return z

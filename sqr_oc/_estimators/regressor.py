@@ -1,0 +1,88 @@
+"""The answers that every regressor reads off its distribution and its certificates."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from sqr_oc._estimators.base import Estimator
+from sqr_oc._familiarity.familiarity import Familiarity
+from sqr_oc._wrappers.nest import innermost
+from sqr_oc.distributions import PredictiveDistribution
+
+
+class Regressor(RegressorMixin, Estimator, ABC):
+    """Turns `predict_distribution` into medians, quantiles and intervals."""
+
+    # Lets Pipeline.predict(X, quantiles=...) through when metadata routing is on.
+    __metadata_request__predict = {"quantiles": True}  # noqa: RUF012
+
+    @abstractmethod
+    def predict_distribution(self, X: Any) -> PredictiveDistribution:
+        """The distribution of y for each row of X."""
+
+    def predict(self, X: Any, quantiles: ArrayLike | None = None) -> np.ndarray:
+        """The median of each row, or its quantiles.
+
+        For the mean, use `predict_distribution(X).mean()`.
+
+        Returns
+        -------
+        ndarray
+            `(n,)` for no level or a float, and `(n, k)` for k levels, in the order given.
+        """
+        return self.predict_distribution(X).ppf(0.5 if quantiles is None else quantiles)
+
+    def predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+        """The closed central interval of each row.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The lower and upper ends.
+        """
+        return self.predict_distribution(X).interval(confidence_level)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus the certificate score of each row.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Higher is more familiar.
+        """
+        familiarity, cells = self._certified(X)
+        return -familiarity.score(cells)
+
+    def p_values(self, X: Any) -> np.ndarray:
+        """How often a fresh in-domain row is as unfamiliar as each of these.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Close to uniform on fresh in-domain rows, and small on unfamiliar ones.
+        """
+        familiarity, cells = self._certified(X)
+        return familiarity.p_values(cells)
+
+    def explain_unfamiliar(self, X: Any) -> np.ndarray:
+        """Each input column's share of the blame for a row's score.
+
+        Returns
+        -------
+        ndarray of shape (n, n_columns)
+            Each row sums to 1.
+        """
+        if innermost(self).steps:
+            raise ValueError(
+                "The regressor is inside a Pipeline, so its columns are not those of X. Call "
+                "explain_unfamiliar on the last step, with X as the earlier steps transform it."
+            )
+        familiarity, cells = self._certified(X)
+        return familiarity.explain(cells)
+
+    def _certified(self, X: Any) -> tuple[Familiarity, np.ndarray]:
+        nest = innermost(self)
+        return nest.core._fitted.familiarity, nest.call("_cells", X)

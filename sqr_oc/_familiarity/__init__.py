@@ -1,0 +1,1 @@
+"""Certificates in NumPy: their features, closed forms, p-values and blame."""

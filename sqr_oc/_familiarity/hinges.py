@@ -1,0 +1,54 @@
+"""The built-in non-linear features of a table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.standardiser import Standardiser
+from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.derived import SavesFieldsOnly
+
+_MAX_HINGES = 512
+# Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
+_COLUMNS_A_PLANE = (1, 1, 2, 4)
+
+
+@dataclass
+class Hinges(SavesFieldsOnly):
+    """The standardised values, and max(0, w . z + b) for random planes at or between training rows.
+
+    Training rows fill a thin set in this space, and certificates describe that set. Only one
+    number, b, is kept from each row.
+    """
+
+    columns: Columns
+    directions: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def fit(cls, cells: np.ndarray, columns: Columns, rng: np.random.Generator) -> "Hinges":
+        """Draw the planes."""
+        z = Standardiser(columns).transform(cells[sample_rows(len(cells), _MAX_HINGES, rng)])
+        n_hinges = min(_MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
+        directions = rng.standard_normal((z.shape[1], n_hinges))
+        ranks = rng.random(directions.shape).argsort(axis=0)
+        directions *= ranks < rng.choice([*_COLUMNS_A_PLANE, z.shape[1]], n_hinges)
+        directions /= np.linalg.norm(directions, axis=0)
+        # A plane between two rows can fall in a gap, which planes through rows never see.
+        anchors, others = z[rng.integers(len(z), size=(2, n_hinges))]
+        anchors[::2] += rng.random((n_hinges, 1))[::2] * (others - anchors)[::2]
+        return cls(columns, directions, -np.einsum("hd,dh->h", anchors, directions))
+
+    @cached_property
+    def standardiser(self) -> Standardiser:
+        """The source of z."""
+        return Standardiser(self.columns)
+
+    def transform(self, cells: np.ndarray) -> np.ndarray:
+        """The features of these rows."""
+        z = self.standardiser.transform(cells)
+        planes = z @ self.directions + self.offsets
+        # A very wide table enters through its projections alone, which bounds the cost.
+        return np.hstack([z if z.shape[1] <= _MAX_HINGES else planes, np.maximum(planes, 0)])

@@ -1,1 +1,0 @@
-"""Fitted networks as plain NumPy arrays, run in float64. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""Tables, targets, weights, levels and parameters, turned into checked float arrays."""

@@ -1,0 +1,106 @@
+"""Exported networks. Each gives a row's quantiles at fixed probits, its `knots`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqr_oc._models.layers import Dense, activate, softplus
+
+MIN_SLOPE = 1e-6
+MAX_LOG_VARIANCE = 20.0
+
+
+@dataclass
+class Network(ABC):
+    """An ensemble of trunks, and the knots at which their heads are read."""
+
+    trunk: list[Dense]
+    head: list[Dense]
+    gate: np.ndarray  # already part of the first layer; kept so that training can resume
+    knots: np.ndarray
+
+    @abstractmethod
+    def member_values(self, features: np.ndarray) -> np.ndarray:
+        """Each member's quantiles, `(members, n, knots)`, increasing along the knots."""
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """The ensemble's quantiles, `(n, knots)`. An average of ordered values is ordered."""
+        members = self.member_values(features)
+        return members[0] if len(members) == 1 else members.sum(axis=0) / len(members)
+
+    def hidden(self, features: np.ndarray) -> list[np.ndarray]:
+        """The input, then each trunk layer's output, `(members, n, width)`."""
+        outputs = [features]
+        for layer in self.trunk:
+            outputs.append(activate(layer(outputs[-1])))
+        return outputs
+
+    @property
+    def n_members(self) -> int:
+        """The size of the ensemble."""
+        return len(self.head[0].weight)
+
+    @property
+    def row_cost(self) -> int:
+        """About how many numbers a row needs at once."""
+        return self.n_members * max(layer.weight.shape[2] for layer in self.trunk + self.head)
+
+
+@dataclass
+class MonotoneNetwork(Network):
+    """The NumPy twin of a trunk under `nn.MonotoneQuantileHead`."""
+
+    def member_values(self, features: np.ndarray) -> np.ndarray:
+        raw = self.head[0](self.hidden(features)[-1])
+        rises = (softplus(raw[..., 1:]) + MIN_SLOPE) * (self.knots[1] - self.knots[0])
+        values = np.zeros(raw.shape)
+        np.cumsum(rises, axis=2, out=values[..., 1:])
+        values += raw[..., :1] - values[..., len(self.knots) // 2, None]
+        return values
+
+
+@dataclass
+class LevelInputNetwork(Network):
+    """The NumPy twin of a trunk under `nn.LevelInputHead`, with its output sorted."""
+
+    def member_values(self, features: np.ndarray) -> np.ndarray:
+        from_features, from_level, output = self.head
+        rows, shifts = from_features(self.hidden(features)[-1]), from_level(self.knots[:, None])
+        values = [output(np.maximum(rows + shifts[:, [j]], 0)) for j in range(len(self.knots))]
+        return np.sort(np.concatenate(values, axis=2)) + MIN_SLOPE * self.knots
+
+
+@dataclass
+class GaussianNetwork(Network):
+    """A mean and a log variance, read under dropout masks that all rows share."""
+
+    masks: list[np.ndarray]  # for each layer with dropout: (passes, members, 1, width)
+
+    def moments(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each member's mean, noise variance, and variance of the mean over dropout passes."""
+        first = activate(self.trunk[0](features))
+        outputs = []
+        for masks in zip(*self.masks, strict=True):
+            x = first
+            for i, layer in enumerate(self.trunk[1:] + self.head):
+                x = layer(x * masks[i] if i < len(masks) else x)
+                x = x if layer is self.head[0] else activate(x)
+            outputs.append(x)
+        mean, log_variance = np.moveaxis(np.array(outputs), -1, 0)
+        variance = np.exp(log_variance.clip(-MAX_LOG_VARIANCE, MAX_LOG_VARIANCE))
+        return mean.mean(axis=0), variance.mean(axis=0), mean.var(axis=0)
+
+    def pooled_moments(self, features: np.ndarray) -> np.ndarray:
+        """The ensemble's mean, aleatoric variance and epistemic variance, `(n, 3)`."""
+        mean, noise, doubt = self.moments(features)
+        return np.c_[mean.mean(axis=0), noise.mean(axis=0), doubt.mean(axis=0) + mean.var(axis=0)]
+
+    def member_values(self, features: np.ndarray) -> np.ndarray:
+        # The members' disagreement widens the ensemble, so calibration has to see it too.
+        mean, noise, doubt = self.moments(features)
+        return mean[..., None] + np.sqrt(noise + doubt + mean.var(axis=0))[..., None] * self.knots
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        mean, aleatoric, epistemic = self.pooled_moments(features).T
+        return mean[:, None] + np.sqrt(aleatoric + epistemic)[:, None] * self.knots

@@ -1,0 +1,56 @@
+"""What a kind of model must do. Calibration, familiarity and prediction see nothing else of it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sqr_oc._data.rows import Rows
+from sqr_oc._data.splits import Splits
+
+
+class Model(Protocol):
+    """A fitted model: plain arrays that give each row its quantiles of the coded target."""
+
+    knots: np.ndarray  # an odd number of increasing probits, with 0 in the middle
+
+    @property
+    def row_cost(self) -> int:
+        """About how many numbers a row needs at once."""
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """The quantiles at the knots, `(n, knots)`, increasing along them."""
+
+
+class HeldOut(NamedTuple):
+    """What one split's held-out rows get from a model of that split's training rows."""
+
+    values: np.ndarray  # as from `Model.values`
+    disagreement: np.ndarray  # each row's variance among an ensemble's medians, or 0
+
+
+@dataclass
+class History:
+    """How training went. A model that takes no steps leaves it empty."""
+
+    epoch_losses: list[float] = field(default_factory=list)
+    validation_losses: list[float] = field(default_factory=list)
+    validation_steps: list[int] = field(default_factory=list)
+    best_step: int = 0
+
+
+class Learned(NamedTuple):
+    """The result of `Learner.fit`."""
+
+    model: Model
+    held_out: list[HeldOut]  # one for each of `Splits.held_out`
+    history: History
+
+
+class Learner(Protocol):
+    """A way to fit one kind of model."""
+
+    def fit(
+        self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
+    ) -> Learned:
+        """Fit on encoded rows, from the start or from a model that this learner made."""

@@ -1,0 +1,1 @@
+"""What every part needs: checked parameters and vectors, and work in chunks."""

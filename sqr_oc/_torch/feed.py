@@ -1,0 +1,85 @@
+"""Rows as torch batches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sqr_oc._data.rows import Rows
+from sqr_oc._data.splits import Split
+from sqr_oc._support.chunks import by_chunks
+
+_CACHED_NUMBERS = 2**24
+_NUMBERS_AT_ONCE = 2**18
+
+
+class Batch(NamedTuple):
+    """Rows for all members, `(n, ...)`, or for each member, `(members, n, ...)`."""
+
+    features: Tensor
+    targets: Tensor
+    weights: Tensor  # always (members, n): 0 keeps a row from a member
+
+
+@dataclass
+class Feed:
+    """Encodes a small table once, and a large one batch by batch so that it is never copied."""
+
+    rows: Rows
+    device: torch.device
+    rng: np.random.Generator
+
+    def validation_batch(self, members: list[Split]) -> Batch | None:
+        """Each member's held-out rows, padded with weight 0 to one length."""
+        sizes = np.array([len(split.held) for split in members])
+        if not sizes.any():
+            return None
+        index = np.stack([np.resize(split.held, sizes.max()) for split in members])
+        return self.batch(index, np.arange(sizes.max()) < sizes[:, None])
+
+    def training_batches(self, members: list[Split], n_batches: int) -> Iterator[Batch]:
+        """Shuffled epochs without end. A member gets weight 0 outside its training rows."""
+        allowed = np.stack([split.train for split in members])
+        usable = np.flatnonzero(allowed.any(axis=0))
+        size = math.ceil(len(usable) / n_batches)
+        # An epoch's last batch is filled up from its first.
+        shape = (n_batches, size)
+        indices = (i for _ in count() for i in np.resize(self.rng.permutation(usable), shape))
+        # Making a batch costs more in calls than in copying, so several are made at once.
+        at_once = np.clip(_NUMBERS_AT_ONCE // (size * len(self.rows.encoder.gates)), 1, 32)
+        while True:
+            index = np.stack(list(islice(indices, at_once)))
+            features, targets, weights = self.batch(index, allowed[:, index])
+            yield from map(Batch, features, targets, weights.unbind(1))
+
+    def batch(self, index: np.ndarray, allowed: np.ndarray) -> Batch:
+        """The rows at `index`, with each tied target at a fresh random place in its stretch."""
+        rows = self.rows
+        if self._features is None:
+            features = self._tensor(rows.features(index.ravel(), np.float32))
+        else:
+            features = self._features.index_select(
+                0, torch.from_numpy(index.ravel()).to(self.device)
+            )
+        targets = rows.jittered_targets(index, self.rng)
+        weights = rows.weights[index] * allowed
+        return Batch(features.unflatten(0, index.shape), *map(self._tensor, (targets, weights)))
+
+    @cached_property
+    def _features(self) -> Tensor | None:
+        width = len(self.rows.encoder.gates)
+        if len(self.rows) * width > _CACHED_NUMBERS:
+            return None
+        features = by_chunks(
+            lambda rows: self.rows.features(rows, np.float32), len(self.rows), width
+        )
+        return self._tensor(np.ascontiguousarray(features))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device, torch.float32)

@@ -1,0 +1,65 @@
+"""What to train and for how long, with every "auto" resolved from the size of the table."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_SMALL = 2000
+# From here on one network is as good as an ensemble, at a fraction of the cost.
+_LARGE = 50_000
+# The largest change, as a share of its value, that training makes to a hidden unit.
+_NOISE = 1.8
+# With more rows than this for each column, there is less to overfit and the noise fades.
+_ROWS_A_COLUMN = 200
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's parameters as plain Python values."""
+
+    head: str  # "monotone", "level_input" or "gaussian"
+    hidden_layer_sizes: tuple[int, ...]
+    n_members: int
+    dropout: float
+    noise: float
+    learning_rate: float
+    weight_decay: float
+    steps_an_epoch: int
+    steps: int
+    verbose: bool
+
+
+def count_members(n_members: Any, n_rows: int) -> int:
+    """The size of the ensemble."""
+    if n_members != "auto":
+        return int(n_members)
+    return 5 if n_rows < _SMALL else 4 if n_rows < _LARGE else 1
+
+
+def resolve(
+    parameters: dict[str, Any], n_members: int, n_rows: int, n_columns: int, n_seen: int
+) -> Settings:
+    """The settings for `n_rows` training rows, the latest of the `n_seen` so far."""
+    batch_size = parameters["batch_size"]
+    if batch_size == "auto":
+        batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
+    steps_an_epoch = math.ceil(n_rows / batch_size)
+    if parameters["max_iter"] is None:
+        steps = min(650 + n_rows // 50, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000
+    else:
+        steps = int(parameters["max_iter"]) * steps_an_epoch
+    return Settings(
+        head=parameters.get("head", "gaussian"),
+        hidden_layer_sizes=tuple(np.atleast_1d(parameters["hidden_layer_sizes"]).tolist()),
+        n_members=n_members,
+        dropout=float(parameters.get("dropout", 0)),
+        noise=_NOISE * math.sqrt(min(1, _ROWS_A_COLUMN * n_columns / n_seen)),
+        # A late piece of the data must not overwrite what the earlier ones taught.
+        learning_rate=float(parameters["learning_rate"]) * n_rows / n_seen,
+        weight_decay=float(parameters["weight_decay"]),
+        steps_an_epoch=steps_an_epoch,
+        steps=steps,
+        verbose=bool(parameters["verbose"]),
+    )

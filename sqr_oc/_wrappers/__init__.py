@@ -1,0 +1,1 @@
+"""What sees through Pipelines, searches and other models."""

@@ -1,0 +1,177 @@
+"""Predictions from a model inside wrappers that do not forward our methods."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_outlier_detector
+
+from sqr_oc._data.frames import frame_like
+from sqr_oc._familiarity.p_values import Reference
+from sqr_oc._support.parameters import RATE
+from sqr_oc._support.vectors import interval_levels
+from sqr_oc._wrappers.nest import Nest, copy_frozen_part, innermost
+from sqr_oc.distributions import PredictiveDistribution
+
+Model = TypeVar("Model")
+
+_COLUMNS = {"prediction": float, "lower": float, "upper": float, "p_value": float, "familiar": bool}
+
+
+def predict_distribution(model: Any, X: Any) -> PredictiveDistribution:
+    """The distribution of y for each row, in the units of the y that `model` was fitted on.
+
+    `model` is one of this package's regressors, inside any nesting of `Pipeline`,
+    `TransformedTargetRegressor`, `FrozenEstimator` and searches such as `GridSearchCV`.
+
+    Returns
+    -------
+    PredictiveDistribution
+        One distribution a row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sqr_oc import SQRRegressor, predict_distribution
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = make_pipeline(SQRRegressor(n_members=1, max_iter=30, random_state=0)).fit(X, y)
+    >>> predict_distribution(model, [[5]]).mean().round()
+    array([25.])
+    """
+    return Nest.open(model).distribution(X)
+
+
+def predict_interval(model: Any, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+    """The closed central interval of each row, through any wrappers.
+
+    A detector on a regressor gives `(-inf, inf)` where it abstains.
+
+    Returns
+    -------
+    ndarray of shape (n, 2)
+        The lower and upper ends.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sqr_oc import SQRRegressor, predict_interval
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = make_pipeline(SQRRegressor(n_members=1, max_iter=30, random_state=0)).fit(X, y)
+    >>> predict_interval(model, [[5]], confidence_level=0.68).round()
+    array([[24., 26.]])
+    """
+    nest = Nest.open(model)
+    if is_outlier_detector(nest.core) and not nest.target_transformers:
+        return nest.call("predict_interval", X, confidence_level)
+    return nest.distribution(X).interval(confidence_level)
+
+
+def conformalize(model: Model, X: Any, y: ArrayLike) -> Model:
+    """Calibrate the regressor inside `model` on fresh rows, in place.
+
+    What a `FrozenEstimator` was given stays as it is: `model` gets a calibrated copy of it.
+
+    Returns
+    -------
+    model
+        The object that was passed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sqr_oc import SQRRegressor, conformalize
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = make_pipeline(SQRRegressor(n_members=1, max_iter=30, random_state=0)).fit(X, y)
+    >>> fresh = rng.uniform(0, 10, (300, 1))
+    >>> model = conformalize(model, fresh, 21 + fresh[:, 0] + rng.normal(size=300))
+    >>> model.predict([[5]]).round()
+    array([26.])
+    """
+    copy_frozen_part(model)
+    Nest.open(model).conformalize(X, y)
+    return model
+
+
+def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
+    """The median, the interval and the familiarity of each row, side by side.
+
+    A detector on a regressor abstains as in `predict_interval`. A Dask frame stays lazy, and is
+    predicted by the model as it is at this call.
+
+    Returns
+    -------
+    frame
+        `prediction` (the median), `lower`, `upper`, `p_value` and `familiar`, as X's kind of frame
+        and on its index. An array gives a pandas frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sqr_oc import SQRRegressor, predict_frame
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = make_pipeline(SQRRegressor(n_members=1, max_iter=30, random_state=0)).fit(X, y)
+    >>> predict_frame(model, [[5], [50]])["familiar"].tolist()
+    [True, False]
+    """
+    levels, nest = interval_levels(confidence_level), Nest.open(model)
+    if hasattr(X, "map_partitions"):
+        snapshot = copy.deepcopy(model)
+        compute = partial(_predict_partition, snapshot, confidence_level=confidence_level)
+        return X.map_partitions(compute, meta=_COLUMNS)
+
+    distribution, p_values, familiar = distribution_and_familiarity(model, X)
+    quantiles = distribution.ppf([0.5, *levels])
+    if is_outlier_detector(nest.core):
+        quantiles[~familiar, 1:] = -np.inf, np.inf
+    return frame_like(X, dict(zip(_COLUMNS, (*quantiles.T, p_values, familiar), strict=True)))
+
+
+def regressor_distribution(nest: Nest, X: Any) -> PredictiveDistribution:
+    """The nest's distribution, or that of the regressor inside its detector."""
+    if is_outlier_detector(nest.core) and hasattr(nest.core, "predict_interval"):
+        return predict_distribution(nest.core.featurizer_, nest.prepare(X))
+    return nest.distribution(X)
+
+
+def distribution_and_familiarity(
+    model: Any, X: Any
+) -> tuple[PredictiveDistribution, np.ndarray, np.ndarray]:
+    """The regressor's distribution, each row's p-value, and whether the row is familiar."""
+    nest = Nest.open(model)
+    # The steps of a Pipeline can cost more than the model, so they run once for both answers.
+    rows = nest.prepare(X)
+    distribution = regressor_distribution(replace(nest, steps=[]), rows)
+    certified = innermost(nest.core)
+    scores = -certified.call("score_samples", rows)
+    reference, threshold = reference_and_threshold(certified.core)
+    return distribution, reference.p_values(scores), scores <= threshold
+
+
+def reference_and_threshold(core: Any) -> tuple[Reference, float]:
+    """An estimator's in-domain scores, and the score above which it flags a row."""
+    if is_outlier_detector(core):
+        return core._certifier.reference, -core.offset_
+    RATE.check("false_alarm_rate", core.false_alarm_rate)
+    reference = core._fitted.familiarity.certifier.reference
+    return reference, reference.threshold(core.false_alarm_rate)
+
+
+def _predict_partition(model: Any, X: Any, confidence_level: float) -> Any:
+    if len(X) == 0:
+        return frame_like(X, {name: np.empty(0, kind) for name, kind in _COLUMNS.items()})
+    return predict_frame(model, X, confidence_level)

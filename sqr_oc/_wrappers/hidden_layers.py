@@ -1,0 +1,47 @@
+"""The hidden layers of one of our fitted networks, as features to certify."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sqr_oc._familiarity.block import Block
+from sqr_oc._familiarity.featurizers import Featurizer, row_blocks
+from sqr_oc._wrappers.nest import innermost
+
+_WIDTH = 600
+
+
+@dataclass
+class HiddenLayers(Featurizer):
+    """The scaled input and every hidden layer, of as many members as fit in about 600 features."""
+
+    model: Any
+    network: Any  # as it was at fit: a later refit of the model would make the certificates stale
+
+    @classmethod
+    def of(cls, model: Any) -> "HiddenLayers":
+        """The featurizer of a fitted model."""
+        return cls(model, innermost(model).core._fitted.model)
+
+    def training_blocks(self, table: Any) -> Iterator[Block]:
+        return self.blocks(table, training=True)
+
+    def blocks(self, table: Any, *, training: bool = False) -> Iterator[Block]:
+        nest = innermost(self.model)
+        core = nest.core
+        if not np.array_equal(core._fitted.model.head[0].weight, self.network.head[0].weight):
+            raise ValueError(
+                "The regressor was refitted after the detector. Fit the detector again."
+            )
+        cells, encoder = core._cells(nest.prepare(table)), core._fitted.encoder
+        standardiser = encoder.standardiser
+        extra = standardiser.novelty_if_left_out(cells) if training else np.zeros(len(cells), int)
+        for rows in row_blocks(len(cells)):
+            _, *layers = self.network.hidden(encoder.transform(cells[rows]))
+            members = max(1, _WIDTH // max(1, sum(layer.shape[2] for layer in layers)))
+            parts = [part for layer in layers for part in layer[:members]]
+            features = np.hstack([standardiser.transform(cells[rows]), *parts])
+            block = Block.of(features, cells[rows], standardiser)
+            yield block._replace(novelty=block.novelty + extra[rows])
