@@ -10,14 +10,18 @@ import numpy as np
 
 from sqr_oc._calibration.calibration import Calibration
 from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.copies import Seen
 from sqr_oc._data.encoder import Encoder
-from sqr_oc._estimators.base import MIGRATIONS
-from sqr_oc._estimators.fitted import Fitted
+from sqr_oc._estimators.base import Estimator
+from sqr_oc._estimators.fitted import Fitted, Progress
 from sqr_oc._familiarity.certifier import Certifier, ClassCertificates
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._familiarity.featurizers import HingeFeaturizer
 from sqr_oc._familiarity.hinges import Hinges
+from sqr_oc._support.saving import UPGRADES
 from sqr_oc._wrappers.features import ON_CELLS, Features
+from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.exceptions import FormatVersionError
 
 # Each module that is gone, and the one that has its classes now, with the same fields.
@@ -56,19 +60,29 @@ def _find(old_module: str, name: str) -> Any:
 
 
 def _upgrade(state: dict[str, Any]) -> dict[str, Any]:
-    """A fitted estimator's state in format 2. The wrappers' own states are the same in both."""
-    state = dict(state)
+    """An estimator's state in format 2. The wrappers' own states are the same in both."""
+    if state.get("format_version_") != 1:
+        return state
+    state = state | {"format_version_": 2}
     if "_network" in state:
         state["_fitted"] = _fitted(state)
         state |= {"validation_curve_": [], "validation_steps_": [], "best_step_": None}
     elif "_certifier" in state:
         state["_features"] = _features(state)
+        state["_seen"], state["_dependent"] = Seen(), False
         state["_certifier"], state["_method"] = _certifier(state["_certifier"]), state["method"]
         if len(state["_certifier"].classes) < len(state.get("classes_", [])):
             raise FormatVersionError(
                 "sqr_oc 0.1.0 saved this per_class detector in a form from which skops cannot "
                 "read boolean labels. Fit it again, or load a copy that was saved with joblib."
             )
+    return state
+
+
+def _upgrade_distribution(state: dict[str, Any]) -> dict[str, Any]:
+    state = dict(state)
+    if "_n_calibration" in state:
+        state["_evidence"] = Evidence(state.pop("_n_calibration"))
     return state
 
 
@@ -87,10 +101,9 @@ def _fitted(state: dict[str, Any]) -> Fitted:
         network,
         Calibration(*map(state.pop, ["_level_map", "_n_calibration", "_scores"])),
         Familiarity(_hinges(familiarity.featurizer, columns), _certifier(familiarity.certifier)),
-        state.pop("_seed"),
-        state.pop("_n_seen"),
-        network.n_members,
-        state.pop("_architecture"),
+        Progress(
+            state.pop("_seed"), state.pop("_n_seen"), state.pop("_architecture"), network.n_members
+        ),
     )
 
 
@@ -139,7 +152,7 @@ def _certifier(old: Any) -> Certifier:
 
 
 def _install() -> None:
-    MIGRATIONS[1] = _upgrade
+    UPGRADES.update({Estimator: _upgrade, PredictiveDistribution: _upgrade_distribution})
     for package in ("_certificates", "_inference", "_inputs", "_training"):
         sys.modules[f"sqr_oc.{package}"] = stub = ModuleType(f"sqr_oc.{package}")
         stub.__path__ = []

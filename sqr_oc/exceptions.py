@@ -3,6 +3,7 @@
 __all__ = [
     "CalibrationWarning",
     "CollapsedCertificatesWarning",
+    "DependentRowsWarning",
     "DivergenceError",
     "FormatVersionError",
     "TargetOverflowWarning",
@@ -29,6 +30,17 @@ class CollapsedCertificatesWarning(UserWarning):
     >>> import warnings
     >>> from sqr_oc.exceptions import CollapsedCertificatesWarning
     >>> warnings.simplefilter("error", CollapsedCertificatesWarning)
+    """
+
+
+class DependentRowsWarning(UserWarning):
+    """The rows look grouped or serial, and neither `groups`, `time_column` nor `cv` says so.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sqr_oc.exceptions import DependentRowsWarning
+    >>> warnings.simplefilter("ignore", DependentRowsWarning)  # new rows mix in among the old
     """
 
 

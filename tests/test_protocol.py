@@ -28,8 +28,9 @@ class LeastSquares:
             return Line(np.linalg.lstsq(rows.features(train), rows.targets[train], rcond=1e-6)[0])
 
         held_out = [
-            HeldOut(line(train).values(rows.features(held)), np.zeros(len(held)))
-            for train, held in splits.held_out
+            HeldOut(line(split.train).values(held.features(slice(None))), np.zeros(len(held)))
+            for split in splits.held_out
+            for held in [rows.held_out(split, splits)]
         ]
         return Learned(line(splits.learned), held_out, History())
 

@@ -1,13 +1,31 @@
 """A fitted model's calibration, of either kind."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from sqr_oc._calibration import conformal
-from sqr_oc._calibration.out_of_fold import Probits
+from sqr_oc._calibration.horizon import Horizon
+from sqr_oc._calibration.out_of_fold import OutOfFold, Probits
+from sqr_oc._data.cells import read_labels
 from sqr_oc._data.splits import ROWS_IN_ALL
-from sqr_oc.distributions._maps import Map
+from sqr_oc.distributions._evidence import Evidence
+from sqr_oc.distributions._maps import ByRow, Map
+from sqr_oc.exceptions import CalibrationWarning
+
+# The rows that the default interval, at 95%, needs.
+_FEW = 39
+
+
+@dataclass
+class Stratum:
+    """The rows of one label, calibrated on their own."""
+
+    label: str
+    level_map: Map
+    n_rows: int
 
 
 @dataclass
@@ -17,17 +35,61 @@ class Calibration:
     level_map: tuple[Map, ...] = ()
     n_rows: int | None = None
     held_out: Probits | None = None  # kept for later pieces to add to
+    horizon: Horizon | None = None
+    strata: list[Stratum] = field(default_factory=list)
 
-    def with_held_out(self, probits: Probits | None, n_seen: int) -> "Calibration":
+    def with_held_out(self, found: OutOfFold, n_seen: int) -> "Calibration":
         """The default calibration, from these probits and the newest of the earlier ones."""
+        probits = found.probits
         if probits and self.held_out:
             keep = min(ROWS_IN_ALL, max(len(probits.values), n_seen // 2))
             probits = self.held_out.then(probits, keep)
         probits = probits or self.held_out
         if probits is None:
             return Calibration()
-        return Calibration((probits.level_map(),), len(probits.values), probits)
+        return Calibration((probits.level_map(),), len(probits.values), probits, found.horizon)
 
-    def conformal(self, probits: np.ndarray) -> "Calibration":
+    def without_levels(self) -> "Calibration":
+        """What `conformal` starts from."""
+        return replace(self, level_map=(), n_rows=None, strata=[])
+
+    def conformal(self, probits: np.ndarray, weights: np.ndarray, strata: Any) -> "Calibration":
         """Split conformal calibration on the probits of fresh rows, in place of this one."""
-        return Calibration((conformal.level_map(probits),), len(probits), self.held_out)
+
+        def calibrate(label: str, rows: np.ndarray) -> Stratum:
+            count = int(weights[rows].sum() / weights[rows].max() + 1e-9)
+            return Stratum(label, conformal.level_map(probits[rows], weights[rows]), count)
+
+        whole, parts = calibrate("", np.arange(len(probits))), []
+        if strata is not None:
+            labels, which = read_labels(strata, len(probits), "strata")
+            parts = [calibrate(label, which == i) for i, label in enumerate(labels)]
+        if small := {part.label: part.n_rows for part in parts if part.n_rows < _FEW}:
+            warnings.warn(
+                f"{len(small)} strata are too small for a proved 95% interval, which needs {_FEW} "
+                f"rows in each stratum: {dict([*small.items()][:5])}. Add rows, or merge strata.",
+                CalibrationWarning,
+                stacklevel=5,
+            )
+        return replace(self, level_map=(whole.level_map,), n_rows=whole.n_rows, strata=parts)
+
+    def levels(self, n_rows: int, strata: Any) -> tuple[tuple[Map, ...], Evidence]:
+        """The level map for rows of these strata, and what supports it."""
+        if strata is None:
+            return self.level_map, Evidence(self.n_rows, lacks_strata=bool(self.strata))
+        if not self.strata:
+            raise ValueError(
+                "strata was passed, but the model has no calibration by stratum. "
+                "Call conformalize(X, y, strata=...) first."
+            )
+        labels, which = read_labels(strata, n_rows, "strata")
+        known = {part.label: part for part in self.strata}
+        if unseen := [label for label in labels if label not in known]:
+            raise ValueError(
+                f"strata has {unseen[:5]}, unseen by conformalize, which had {[*known][:20]}. "
+                "Calibrate on rows of each stratum, or leave strata out for these rows."
+            )
+        parts = [known[label] for label in labels]
+        least = min(parts, key=lambda part: part.n_rows)
+        level_map = ByRow(tuple(part.level_map for part in parts), which)
+        return (level_map,), Evidence(least.n_rows, least.label)

@@ -27,22 +27,26 @@ def break_ties(left: np.ndarray, right: np.ndarray, rng: np.random.Generator) ->
     return probits.clip(-1e300, 1e300)
 
 
-def level_map(probits: np.ndarray) -> PiecewiseLinear:
-    """The map from a nominal probit to one that covers at least as often."""
-    ordered = np.sort(probits)
-    upper_knots, upper = _upper_half(ordered)
-    lower_knots, lower = _upper_half(-ordered[::-1])
+def level_map(probits: np.ndarray, weights: np.ndarray | None = None) -> PiecewiseLinear:
+    """The map from a nominal probit to one that covers at least as often.
+
+    With weights, a new row is taken to weigh as much as the heaviest (Tibshirani et al., 2019).
+    """
+    order = np.argsort(probits)
+    ordered, rows = probits[order], np.ones(len(order)) if weights is None else weights[order]
+    upper_knots, upper = _upper_half(ordered, rows / rows.max())
+    lower_knots, lower = _upper_half(-ordered[::-1], rows[::-1] / rows.max())
     return PiecewiseLinear(np.r_[-lower_knots[::-1], upper_knots], np.r_[-lower[::-1], upper][None])
 
 
-def _upper_half(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _upper_half(ordered: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each knot takes the probit that the next knot needs, so every level between is covered."""
-    n = len(ordered)
-    wanted = ndtr(np.linspace(0, ndtri(n / (n + 1)), _MAX_KNOTS_A_SIDE))
-    ranks = np.unique(np.ceil((n + 1) * wanted).clip(max=n)).astype(int)
-    ranks = np.r_[ranks[(ndtri(ranks / (n + 1)) > _JOIN) & (ranks < n)], n]
-    knots = np.r_[_JOIN, ndtri(ranks[:-1] / (n + 1))]
-    values = ordered[ranks - 1]
-    values = values + _PADDING * (1 + np.abs(values))
-    # Past the last rank nothing is proved, and the map follows the network's own tail.
+    last, proved = len(ordered) - 1, np.cumsum(weights) / (weights.sum() + 1)
+    wanted = ndtr(np.linspace(0, ndtri(proved[-1]), _MAX_KNOTS_A_SIDE))
+    rows = np.unique(proved.searchsorted(wanted))
+    rows = rows[rows < last]
+    rows = np.r_[rows[ndtri(proved[rows]) > _JOIN], last]
+    knots = np.r_[_JOIN, ndtri(proved[rows[:-1]])]
+    values = ordered[rows] + _PADDING * (1 + np.abs(ordered[rows]))
+    # Past the last rank nothing is proved, and the map follows the model's own tail.
     return np.r_[knots, knots[-1] + 1], np.r_[values, values[-1] + 1]

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -24,29 +25,69 @@ class RawColumn:
     name: str
     cells: np.ndarray
     declared_category: bool = False
+    series: nw.Series[Any] | None = None  # kept for dates, whose zone is known only there
 
     @classmethod
     def of_array(cls, position: int, values: np.ndarray) -> "RawColumn":
         """Wrap one column of an array."""
         if values.dtype.kind in "mM":
-            raise _time_error(str(position))
+            return cls(str(position), values)
         return cls(str(position), values.astype(float if values.dtype.kind in "biuf" else object))
 
     @classmethod
     def of_series(cls, series: nw.Series[Any]) -> "RawColumn":
         """Wrap one column of a frame."""
         name, dtype = repr(series.name), series.dtype
-        if dtype.is_temporal():
-            raise _time_error(name)
         if dtype.is_numeric() or dtype == nw.Boolean:
             return cls(name, series.cast(nw.Float64).to_numpy())
+        if dtype == nw.Datetime:
+            return cls(name, _local(series, None), series=series)
         cells = np.fromiter(series.to_list(), object, len(series))
         cells[series.is_null().to_numpy()] = None
         return cls(name, cells, dtype in (nw.Categorical, nw.Enum))
 
+    @property
+    def zone(self) -> str | None:
+        """The time zone of a column of dates."""
+        return getattr(getattr(self.series, "dtype", None), "time_zone", None)
+
+    def time_kind(self) -> Literal["number", "date", "duration"]:
+        """How to read the time column."""
+        if self.cells.dtype != object:
+            return (
+                "date"
+                if self.cells.dtype.kind == "M"
+                else "duration"
+                if self.cells.dtype.kind == "m"
+                else "number"
+            )
+        first = next((value for value in self.cells if not is_gap(value)), 0)
+        if isinstance(first, datetime.timedelta | np.timedelta64):
+            return "duration"
+        if _is_time(type(first)):
+            return "date"
+        if _number(first) is None:
+            raise ValueError(
+                f"time_column {self.name} holds text, such as {first!r}, whose order in time is "
+                "unknown. Convert it to dates, as with pandas.to_datetime, or to numbers."
+            )
+        return "number"
+
+    def seconds(self, kind: str, zone: str | None) -> np.ndarray:
+        """Durations, or dates on the clock of `zone`, as seconds."""
+        if self.time_kind() != kind and not all(map(is_gap, self.cells)):
+            raise ValueError(
+                f"Column {self.name} held {kind}s in fit. Pass it as {kind}s here too."
+            )
+        cells = self.cells if self.series is None else _local(self.series, zone)
+        if cells.dtype.kind not in "mM":
+            cells = np.array([_plain_time(value, zone) for value in cells], object)
+        times = cells.astype("datetime64[us]" if kind == "date" else "timedelta64[us]")
+        return np.where(np.isnat(times), np.nan, times.astype(np.int64) / 1e6)
+
     def categories(self) -> np.ndarray | None:
         """The sorted labels if this is a column of categories, or None if it holds numbers."""
-        if self.cells.dtype != object:
+        if self._is_numeric():
             return None
         values = [value for value in self._distinct() if not is_gap(value)]
         if not self.declared_category and self._holds_numbers(values):
@@ -55,7 +96,7 @@ class RawColumn:
 
     def numbers(self) -> np.ndarray:
         """The cells as floats."""
-        if self.cells.dtype != object:
+        if self._is_numeric():
             return self.cells
         lookup = {value: _number(value) for value in self._distinct()}
         for value, number in lookup.items():
@@ -68,7 +109,8 @@ class RawColumn:
 
     def codes(self, categories: np.ndarray) -> np.ndarray:
         """Each cell's position in `categories`: -1 if it is not there, and NaN for a gap."""
-        self.cells = self.cells.astype(object, copy=False)
+        if self._is_numeric():
+            self.cells = self.cells.astype(object)
         values = self._distinct()
         labels = np.array([_label(value) for value in values], dtype=str)
         first, last = (np.searchsorted(categories, labels, side) for side in ("left", "right"))
@@ -77,11 +119,14 @@ class RawColumn:
         lookup = dict(zip(values, codes.tolist(), strict=True))
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
+    def _is_numeric(self) -> bool:
+        if self.cells.dtype.kind in "mM":
+            raise _time_error(self.name)
+        return self.cells.dtype != object
+
     def _distinct(self) -> list[Any]:
         for kind in set(map(type, self.cells)):
-            # pandas' periods derive from none of Python's types of time.
-            is_time = issubclass(kind, _TIME_TYPES) or hasattr(kind, "to_timestamp")
-            if is_time and not self.declared_category:
+            if _is_time(kind) and not self.declared_category:
                 raise _time_error(self.name)
             if issubclass(kind, complex):
                 raise ValueError(
@@ -117,13 +162,63 @@ class RawColumn:
 def _time_error(name: str) -> ValueError:
     return ValueError(
         f"Column {name} holds dates or times. Replace it with the numbers that matter for the "
-        "target, such as the hour, the weekday or the days since a start, or drop it."
+        "target, such as the hour, the weekday or the days since a start, or drop it. If new rows "
+        "will come later, name it as time_column."
     )
+
+
+def _is_time(kind: type) -> bool:
+    # pandas' periods derive from none of Python's types of time.
+    return issubclass(kind, _TIME_TYPES) or hasattr(kind, "to_timestamp")
+
+
+def _local(series: nw.Series[Any], zone: str | None) -> np.ndarray:
+    """A series of dates as the clock showed them: in `zone`, if both have one."""
+    if getattr(series.dtype, "time_zone", None):
+        series = (series.dt.convert_time_zone(zone) if zone else series).dt.replace_time_zone(None)
+    return series.to_numpy()
+
+
+def _plain_time(value: Any, zone: str | None) -> Any:
+    if is_gap(value):
+        return None
+    if hasattr(value, "to_timestamp"):
+        return value.to_timestamp()
+    if getattr(value, "tzinfo", None):
+        return (value.astimezone(ZoneInfo(zone)) if zone else value).replace(tzinfo=None)
+    return value
+
+
+def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndarray]:
+    """The distinct labels of a vector, in order, and each row's position among them."""
+    values = np.asarray(values, None if hasattr(values, "dtype") else object)
+    values = values[:, 0] if values.shape == (n_rows, 1) else values
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one label for each of the {n_rows} rows, but its shape is "
+            f"{values.shape}. Pass the labels themselves, such as X['shop'], of the same length."
+        )
+    if values.dtype.kind in "biufU":
+        distinct, which = np.unique(values, return_inverse=True)
+        found = distinct.tolist()
+    else:
+        numbers: dict[Any, int] = {}
+        which = np.array([numbers.setdefault(value, len(numbers)) for value in values])
+        found = list(numbers)
+    if gaps := [i for i, value in enumerate(found) if is_gap(value)]:
+        raise ValueError(
+            f"{name} has a gap (a missing value) in row {np.isin(which, gaps).argmax()}. "
+            "Give every row a label, or drop the row."
+        )
+    numeric = all(isinstance(value, _NUMBER_TYPES) for value in found)
+    labels = list(dict.fromkeys(map(_label, sorted(found, key=None if numeric else str))))
+    position = {label: i for i, label in enumerate(labels)}
+    return labels, np.array([position[_label(value)] for value in found])[which]
 
 
 def is_gap(value: Any) -> bool:
     """Whether a Python object stands for a missing value."""
-    if isinstance(value, _NUMBER_TYPES):
+    if isinstance(value, _NUMBER_TYPES + _TIME_TYPES):
         return bool(value != value)
     return value is None or type(value).__name__ == "NAType"
 

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sqr_oc._data.cells import RawColumn
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
 from sqr_oc._support.chunks import chunks
-from sqr_oc._support.derived import SavesFieldsOnly
+from sqr_oc._support.saving import SavesFieldsOnly
 
 
 @dataclass
@@ -18,8 +19,9 @@ class Column:
 
     # How it is read.
     name: str | None
-    kind: Literal["number", "category"] = "number"
+    kind: Literal["number", "category", "date", "duration"] = "number"
     categories: np.ndarray | None = None  # sorted; a cell holds its label's position here
+    zone: str | None = None  # a date's cell is its seconds since 1970 on this zone's clock
 
     # How it is encoded.
     centre: float = 0.0
@@ -27,10 +29,12 @@ class Column:
     has_gaps: bool = False
     edges: list[float] = field(default_factory=list)  # of the ramps, in standardised units
     indicators: list[int] = field(default_factory=list)  # the categories that have one
+    cycles: list[str] = field(default_factory=list)  # of a date: its day, week or year
 
     # How it is judged unfamiliar.
     low: float = np.nan  # NaN if the column was empty
     high: float = np.nan
+    watched: bool = True  # if not, new values are expected, and count as the nearest one seen
     closed: bool = False  # whether a new category is a surprise
     ordinary: list[float] = field(default_factory=list)  # cells that blame tries in its place
 
@@ -38,6 +42,12 @@ class Column:
     def n_categories(self) -> int:
         """0 for a column of numbers."""
         return 0 if self.categories is None else len(self.categories)
+
+    def read(self, raw: RawColumn) -> np.ndarray:
+        """The cells of this column. A category that `fit` did not see has code -1."""
+        if self.categories is not None:
+            return raw.codes(self.categories)
+        return raw.numbers() if self.kind == "number" else raw.seconds(self.kind, self.zone)
 
     def value_of(self, cell: float) -> float | str:
         """What a user's table holds where the cells hold `cell`."""
@@ -49,17 +59,22 @@ class Columns(SavesFieldsOnly):
     """The records of a table's columns, in order."""
 
     records: list[Column]
+    time: int | None = None  # the position of the time column
 
     @classmethod
-    def of(cls, X: Any) -> "Columns":
+    def of(cls, X: Any, time_column: str | int | None = None) -> "Columns":
         """The names and kinds of the columns of a result of `as_table`."""
         names = column_names(X)
         records = [Column(names[j] if names else None) for j in range(X.shape[1])]
+        time = None if time_column is None else _position(time_column, names, len(records))
         if not is_numeric_array(X):
-            for column, raw in zip(records, raw_columns(X), strict=True):
-                column.categories = raw.categories()
-                column.kind = "number" if column.categories is None else "category"
-        return cls(records)
+            for j, (column, raw) in enumerate(zip(records, raw_columns(X), strict=True)):
+                if j == time:
+                    column.kind, column.zone = raw.time_kind(), raw.zone
+                else:
+                    column.categories = raw.categories()
+                    column.kind = "number" if column.categories is None else "category"
+        return cls(records, time)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -80,6 +95,10 @@ class Columns(SavesFieldsOnly):
         """The positions of the columns of categories."""
         return [j for j, column in enumerate(self) if column.kind == "category"]
 
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(column.kind == "number" for column in self)
+
     def mention(self, position: int) -> str:
         """How a message refers to this column."""
         return repr(self.names[position]) if self.names else str(position)
@@ -94,14 +113,13 @@ class Columns(SavesFieldsOnly):
             )
 
     def read(self, X: Any) -> np.ndarray:
-        """The cells of a result of `as_table`. A category that `fit` did not see has code -1."""
-        if is_numeric_array(X) and not self.categorical:
+        """The cells of a result of `as_table`."""
+        if is_numeric_array(X) and self._all_numbers:
             cells = X
         else:
             cells = np.empty(X.shape)
             for j, (column, raw) in enumerate(zip(self, raw_columns(X), strict=True)):
-                known = column.categories
-                cells[:, j] = raw.numbers() if known is None else raw.codes(known)
+                cells[:, j] = column.read(raw)
         for rows in chunks(*cells.shape):
             if np.isinf(cells[rows]).any():
                 row, j = np.argwhere(np.isinf(cells[rows]))[0]
@@ -110,3 +128,15 @@ class Columns(SavesFieldsOnly):
                     f"{rows.start + row}. Replace it with a number, or with NaN if it is unknown."
                 )
         return cells
+
+
+def _position(time_column: str | int, names: list[str] | None, n_columns: int) -> int:
+    if isinstance(time_column, str) and time_column in (names or []):
+        return (names or []).index(time_column)
+    if not isinstance(time_column, str) and -n_columns <= time_column < n_columns:
+        return int(time_column) % n_columns
+    known = f"the columns {names}" if names else f"{n_columns} columns and no names"
+    raise ValueError(
+        f"time_column={time_column!r} is not in X, which has {known}. Give its name or its "
+        "position. After other steps of a Pipeline, set_output(transform='pandas') keeps names."
+    )

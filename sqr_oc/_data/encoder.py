@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from sqr_oc._data import calendar
 from sqr_oc._data.columns import Columns
-from sqr_oc._data.splits import Splits
 from sqr_oc._data.standardiser import Standardiser
-from sqr_oc._support.derived import SavesFieldsOnly
+from sqr_oc._support.saving import SavesFieldsOnly
 
 # Below 1, so that a straight line is learned before the wiggles around it.
 _RAMP_HEIGHT = 0.4
@@ -22,7 +22,7 @@ class Encoder(SavesFieldsOnly):
 
     A ramp rises across its bin and is flat outside (Gorishniy et al., 2022), which lets a small
     network follow steps and kinks. A column with more categories than indicators also gets the
-    mean target of its category.
+    mean target of its category, and a date gets its place in the day, the week and the year.
     """
 
     columns: Columns
@@ -34,7 +34,7 @@ class Encoder(SavesFieldsOnly):
         tallies = {
             j: np.zeros((2, column.n_categories + 1))
             for j, column in enumerate(columns)
-            if column.n_categories > len(column.indicators)
+            if column.n_categories > len(column.indicators) > 0
         }
         return cls(columns, tallies)
 
@@ -45,28 +45,29 @@ class Encoder(SavesFieldsOnly):
 
     @cached_property
     def gates(self) -> np.ndarray:
-        """The gate of each feature. A column has one, and a second for its ramps."""
+        """The gate of each feature. A column has one, another for its ramps, and one a cycle."""
         owners = self.standardiser.owners
         ramps = owners[self._ramps[0]] + len(self.columns)
-        return np.r_[owners, ramps, list(self.tallies)].astype(int)
+        first = 2 * len(self.columns)
+        widths = [calendar.width(cycle) for _, cycle in self._cycles]
+        cycles = [first + i for i, width in enumerate(widths) for _ in range(width)]
+        return np.r_[owners, ramps, list(self.tallies), cycles].astype(int)
 
-    def tallied(
-        self, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray, splits: Splits
-    ) -> tuple["Encoder", np.ndarray]:
-        """This encoder with these rows added to its category means.
-
-        Also gives the means to train on. A row's come from its fold's training rows, or the model
-        would learn to read its own target there.
-        """
-        tallies, means = {}, np.empty((len(cells), len(self.tallies)))
-        for i, (j, old) in enumerate(self.tallies.items()):
+    def tallied(self, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Encoder":
+        """This encoder with these rows in its category means. A negative weight takes one out."""
+        tallies, amounts = {}, (weights * np.clip(targets, -4, 4), weights)
+        for j, old in self.tallies.items():
             slots = _slots(cells[:, j], old)
-            amounts = weights * np.clip(targets, -4, 4), weights
-            tallies[j] = old + _tally(slots, amounts, splits.learned, old)
-            for fold in splits.folds:
-                known = old + _tally(slots, amounts, fold.train, old)
-                means[fold.held, i] = _shrunk_mean(known[:, slots[fold.held]])
-        return Encoder(self.columns, tallies), means
+            added = np.array([np.bincount(slots, amount, old.shape[1]) for amount in amounts])
+            added[:, -1] = 0
+            tallies[j] = np.where(old[1] + added[1] > 1e-9, old + added, 0)
+        return Encoder(self.columns, tallies)
+
+    def category_means(self, cells: np.ndarray) -> np.ndarray:
+        """`(n, len(tallies))`, shrunk towards 0."""
+        found = [tally[:, _slots(cells[:, j], tally)] for j, tally in self.tallies.items()]
+        means = [total / (weight + _PRIOR_ROWS) for total, weight in found]
+        return np.reshape(means, (len(means), len(cells))).T
 
     def transform(
         self, cells: np.ndarray, means: np.ndarray | None = None, dtype: type = np.float64
@@ -82,11 +83,17 @@ class Encoder(SavesFieldsOnly):
         ramps *= gain.astype(dtype)[:, None]
         ramps += shift.astype(dtype)[:, None]
         ramps.clip(-_RAMP_HEIGHT, _RAMP_HEIGHT, out=ramps)
-        for i, (j, tally) in enumerate(self.tallies.items()):
-            features[last + i] = (
-                _shrunk_mean(tally[:, _slots(cells[:, j], tally)]) if means is None else means[:, i]
-            )
+        if self.tallies:
+            means = self.category_means(cells) if means is None else means
+            features[last : (last := last + len(self.tallies))] = means.T
+        for j, cycle in self._cycles:
+            waves = calendar.features(cells[:, j], cycle)
+            features[last : (last := last + len(waves))] = waves
         return features.T
+
+    @cached_property
+    def _cycles(self) -> list[tuple[int, str]]:
+        return [(j, cycle) for j, column in enumerate(self.columns) for cycle in column.cycles]
 
     @cached_property
     def _ramps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,15 +110,3 @@ class Encoder(SavesFieldsOnly):
 def _slots(codes: np.ndarray, tally: np.ndarray) -> np.ndarray:
     """Gaps and unseen categories share the last slot, which stays empty."""
     return np.where(codes >= 0, codes, tally.shape[1] - 1).astype(int)
-
-
-def _tally(
-    slots: np.ndarray, amounts: tuple[np.ndarray, ...], rows: np.ndarray, like: np.ndarray
-) -> np.ndarray:
-    tally = np.array([np.bincount(slots, amount * rows, like.shape[1]) for amount in amounts])
-    tally[:, -1] = 0
-    return tally
-
-
-def _shrunk_mean(tally: np.ndarray) -> np.ndarray:
-    return tally[0] / (tally[1] + _PRIOR_ROWS)

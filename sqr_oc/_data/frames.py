@@ -10,7 +10,9 @@ from narwhals import dependencies as kinds
 from scipy import sparse
 
 from sqr_oc._data.cells import RawColumn
-from sqr_oc._support.vectors import read_weights
+from sqr_oc._support.vectors import one_target, read_weights
+
+_BY_ROW = ("groups", "strata")
 
 
 def as_table(X: Any) -> Any:
@@ -71,10 +73,14 @@ def raw_columns(X: Any) -> Iterator[RawColumn]:
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
-    """Some rows of a frame, an array, a sparse matrix or a list."""
+    """Some rows of a frame, an array, a tensor, a sparse matrix or a list."""
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[rows].to_native()
-    return (X if sparse.issparse(X) else np.asarray(X, getattr(X, "dtype", object)))[rows]
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    return (
+        X if hasattr(X, "requires_grad") else np.asarray(X, None if hasattr(X, "dtype") else object)
+    )[rows]
 
 
 def drop_unweighted(
@@ -87,6 +93,19 @@ def drop_unweighted(
         X, y, weights = take_rows(X, rows), y[rows], weights[rows]
     weights = weights / weights.max()
     return X, y, weights / weights.mean()
+
+
+def weighted_rows(X: Any, y: Any, **given: Any) -> tuple[Any, np.ndarray, dict[str, Any]]:
+    """X, y and the arguments that were given, less the rows of weight zero."""
+    y = one_target(y, X.shape[0] if hasattr(X, "shape") else None)
+    given = {name: value for name, value in given.items() if value is not None}
+    if "sample_weight" in given:
+        weights = read_weights(given["sample_weight"], len(y))
+        for name, value in given.items():
+            if name in _BY_ROW and np.shape(value)[:1] == y.shape[:1]:
+                given[name] = take_rows(value, np.flatnonzero(weights))
+        X, y, given["sample_weight"] = drop_unweighted(X, y, weights)
+    return X, y, given
 
 
 def with_column(X: Any, j: int, value: float | str) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sqr_oc._data.calendar import cycles_in
 from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.scaling import centre_and_scale, fenced, soften
 from sqr_oc._support.chunks import chunks, sample_rows
@@ -12,8 +13,6 @@ _SAMPLE = 20_000
 _MAX_INDICATORS = 32
 _MAX_BINS = 8
 _MAX_RAMPS = 192
-# If this share of rows has a category of its own, a new category is no surprise.
-_OPEN_SHARE = 0.05
 _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
 # Each ordinary value costs blame a scoring of all rows, so a wide table keeps only one a column.
 _WIDE = 100
@@ -40,16 +39,17 @@ def measure(columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> Co
             # The extremes keep a column that varies outside the sample from looking constant.
             extremes = [column.low, column.high] if n_rows > len(sample) else []
             _scale_numbers(column, np.r_[sample[:, j].astype(float), extremes], tries)
+        if column.kind == "date":
+            column.cycles = cycles_in(cells[:, j])
         records.append(column)
     _place_ramps(records, cells[sample_rows(n_rows, 4000, rng)])
-    return Columns(records)
+    return replace(columns, records=records)
 
 
 def _count_categories(column: Column, codes: np.ndarray, tries: int) -> None:
     counts = np.bincount(codes[codes >= 0].astype(int), minlength=column.n_categories)
     column.indicators = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS].tolist()
     column.ordinary = [float(code) for code in column.indicators[:tries]]
-    column.closed = bool(np.count_nonzero(counts == 1) < max(_OPEN_SHARE * len(codes), 2))
 
 
 def _scale_numbers(column: Column, values: np.ndarray, tries: int) -> None:

@@ -7,18 +7,25 @@ from sqr_oc._data.scaling import LINEAR_REACH, soften
 
 
 class Standardiser:
-    """Gives, in order, standardised numbers, gap indicators and category indicators."""
+    """Gives, in order, standardised numbers, gap indicators and category indicators.
 
-    def __init__(self, columns: Columns) -> None:
+    A column that is not watched is held within its training range, or with `watching`, ignored.
+    """
+
+    def __init__(self, columns: Columns, *, watching: bool = False) -> None:
         self.numeric = np.setdiff1d(np.arange(len(columns)), columns.categorical).astype(int)
         numbers = [columns[j] for j in self.numeric]
         self._centre = np.array([column.centre for column in numbers])
         self._scale = np.array([column.scale or np.inf for column in numbers])
+        watched = np.array([column.watched for column in numbers], bool)
+        self._constant = self.numeric[np.isinf(self._scale) & watched]
+        self._scale[~watched & watching] = np.inf
+        self._held = np.flatnonzero(~watched)
+        self._range = np.array([(numbers[i].low, numbers[i].high) for i in self._held]).T
         self._has_gaps = np.array([column.has_gaps for column in columns])
         pairs = [(j, code) for j, column in enumerate(columns) for code in column.indicators]
         self._indicated, self._codes = np.array(pairs, int).reshape(-1, 2).T
         self._closed = np.flatnonzero([column.closed for column in columns])
-        self._constant = self.numeric[np.isinf(self._scale)]
         self._constants = np.array([columns[j].low for j in self._constant])
 
     @property
@@ -63,8 +70,21 @@ class Standardiser:
             count += (np.bincount(codes)[codes] == 1) & (codes > 0)
         return count
 
+    def novelty_beside(self, held: np.ndarray, cells: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """The count for the `held` cells, had training seen only the `train` rows of `cells`."""
+        count = self.novelty(held)
+        for j in np.flatnonzero(self._has_gaps):
+            count += np.isnan(held[:, j]) & ~np.isnan(cells[train, j]).any()
+        for j in self._closed:
+            count += (held[:, j] >= 0) & ~np.isin(held[:, j], cells[train, j])
+        return count
+
     def _standardise(self, cells: np.ndarray) -> np.ndarray:
+        z = cells[:, self.numeric].astype(float, copy=False)
+        if len(self._held):
+            z[:, self._held] = z[:, self._held].clip(*self._range)
         with np.errstate(over="ignore"):
-            z = (cells[:, self.numeric] - self._centre) / self._scale
+            z -= self._centre
+            z /= self._scale
         z[np.isnan(z)] = 0
         return z

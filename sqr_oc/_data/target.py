@@ -37,11 +37,11 @@ class TargetCoding:
         """Whether the target had one value only."""
         return len(self.ties.values) == 1 and self.ties.floor and self.ties.ceiling
 
-    def check_can_hold(self, y: np.ndarray) -> None:
+    def checked_for(self, y: np.ndarray) -> "TargetCoding":
         """Refuse later targets that lie, too many of them, where nothing can be predicted."""
         ties = self.ties
         if len(ties.values) == 0:
-            return
+            return self
         lost = (ties.floor & (y < ties.values[0])) | (ties.ceiling & (y > ties.values[-1]))
         if lost.sum() > (0 if self.is_constant else 3 + 0.02 * len(y)):
             raise ValueError(
@@ -49,6 +49,7 @@ class TargetCoding:
                 "fit's targets ended, so training cannot resume. Start again from rows that span "
                 "the target's range."
             )
+        return self
 
     def encode(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The middle and the width of each value's stretch. An untied value has width 0."""

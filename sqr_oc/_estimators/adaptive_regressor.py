@@ -18,6 +18,7 @@ from sqr_oc._wrappers.nest import Nest
 from sqr_oc._wrappers.routing import fit_copy
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
+from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _KNOTS = ndtri(LEVELS)
@@ -78,6 +79,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         **routed: Any,
@@ -90,7 +92,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
             The estimator.
         """
         X, y, given = self._arguments(
-            X, y, routed, sample_weight=sample_weight, X_val=X_val, y_val=y_val
+            X, y, routed, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
         )
         self.estimator_ = fit_copy(self._template(), X, y, **given)
         median, spreads = _shape(Nest.open(self.estimator_).distribution(X), 0)
@@ -99,7 +101,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         return self
 
     @all_or_nothing
-    def update(self, X: Any, y: ArrayLike) -> Self:
+    def update(self, X: Any, y: ArrayLike, *, strata: ArrayLike | None = None) -> Self:
         """Take in true values, oldest first, in the batches in which they were predicted.
 
         Returns
@@ -107,7 +109,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         self
             The estimator.
         """
-        static = self._nest().distribution(X)
+        static = self._nest().distribution(X, strata)
         y = read_target(y, len(static))
         left, right = (static._output.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
         fitted_units = np.where(np.isfinite(left), left, right)
@@ -130,7 +132,14 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         return self
 
     @all_or_nothing
-    def conformalize(self, X: Any, y: ArrayLike) -> Self:
+    def conformalize(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        strata: ArrayLike | None = None,
+    ) -> Self:
         """Calibrate the estimator on fresh rows, and forget all updates.
 
         Returns
@@ -139,11 +148,13 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
             The estimator.
         """
         self.estimator_ = copy.deepcopy(self._check_fitted().estimator_)
-        self._nest().conformalize(X, y)
+        self._nest().conformalize(X, y, sample_weight=sample_weight, strata=strata)
         self._forget()
         return self
 
-    def predict_distribution(self, X: Any) -> PredictiveDistribution:
+    def predict_distribution(
+        self, X: Any, *, strata: ArrayLike | None = None
+    ) -> PredictiveDistribution:
         """The distribution of y for each row of X, given the updates so far.
 
         Returns
@@ -151,7 +162,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         PredictiveDistribution
             One distribution a row.
         """
-        return self._adapt(self._nest().distribution(X))
+        return self._adapt(self._nest().distribution(X, strata))
 
     def recent_coverage(self, confidence_level: float = 0.95) -> float:
         """The share of the last `window` rows that fell in their interval.
@@ -186,7 +197,7 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
             return static
         median, spreads = _shape(static, self._spread)
         rows = PiecewiseLinear(_KNOTS, median[:, None] + self._tracker.offsets(spreads))
-        return replace(static, _model=Chain((rows,)), _n_calibration=None)
+        return replace(static, _model=Chain((rows,)), _evidence=Evidence())
 
 
 def _shape(static: PredictiveDistribution, typical: float) -> tuple[np.ndarray, np.ndarray]:

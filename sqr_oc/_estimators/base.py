@@ -15,11 +15,10 @@ from sklearn.utils.validation import validate_data
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table
 from sqr_oc._support.parameters import Rule
+from sqr_oc._support.saving import upgraded
 from sqr_oc.exceptions import FormatVersionError
 
 FORMAT_VERSION = 2
-# For each older format, what turns its fitted state into the next one's. `_legacy` fills this.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -76,9 +75,8 @@ class Estimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = {name: value for name, value in state.items() if name != "_format"}
-        _check_format(saved := state.get("format_version_", FORMAT_VERSION))
-        for version in range(saved, FORMAT_VERSION):
-            state = MIGRATIONS[version](state) | {"format_version_": version + 1}
+        _check_format(state.get("format_version_", FORMAT_VERSION))
+        state = upgraded(Estimator, state)
         # A saved estimator lacks the parameters that were added after it.
         parameters = inspect.signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -96,9 +94,9 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self
 
-    def _learn_columns(self, X: Any) -> Columns:
+    def _learn_columns(self, X: Any, time_column: Any) -> Columns:
         """Learn the columns of a result of `as_table`, and scikit-learn's record of them."""
-        columns = Columns.of(X)
+        columns = Columns.of(X, time_column)
         validate_data(self, X, skip_check_array=True)
         return columns
 

@@ -1,31 +1,26 @@
 """Orthonormal Certificates as a scikit-learn outlier detector."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin, clone
+from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 
-from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, is_frame
-from sqr_oc._data.measure import measure
+from sqr_oc._estimators import detecting
 from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
-from sqr_oc._familiarity import featurizers
+from sqr_oc._estimators.detecting import CLOSED_FORMS
 from sqr_oc._familiarity.blame import blame
-from sqr_oc._familiarity.certifier import Certifier, fit_by_gradient, fit_closed_form
-from sqr_oc._familiarity.forms import Form, LinearForm, warn_of_collapse
-from sqr_oc._familiarity.hinges import Hinges
+from sqr_oc._familiarity.certifier import Certifier
+from sqr_oc._familiarity.forms import LinearForm, warn_of_collapse
 from sqr_oc._support import parameters as rules
-from sqr_oc._wrappers.features import ON_CELLS, Features, counted, kind_of
-from sqr_oc._wrappers.hidden_layers import HiddenLayers
+from sqr_oc._wrappers.features import ON_CELLS, Features, kind_of
 from sqr_oc._wrappers.nest import Nest
-from sqr_oc._wrappers.routing import fit_copy
-
-_CLOSED_FORMS = ("whitened", "bottom")
+from sqr_oc._wrappers.routing import router, unaliased
 
 
 def _has_regressor(detector: "OrthonormalCertificateDetector") -> bool:
@@ -33,7 +28,7 @@ def _has_regressor(detector: "OrthonormalCertificateDetector") -> bool:
 
 
 def _can_stream(detector: "OrthonormalCertificateDetector") -> bool:
-    if detector.method in _CLOSED_FORMS and kind_of(detector.featurizer) in (
+    if detector.method in CLOSED_FORMS and kind_of(detector.featurizer) in (
         "passthrough",
         "module",
     ):
@@ -78,6 +73,8 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         The gradient steps that they take.
     batch_size : int, default=256
         The rows of an array or tensor that a torch module receives at once.
+    time_column, cv : optional
+        As in `SQRRegressor`. They hold for a regressor as the featurizer too, as its own do here.
     random_state : int or NumPy generator, optional
         The seed.
 
@@ -106,6 +103,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     _features: Features
     _certifier: Certifier
     _method: str
+    _dependent: bool
 
     def __init__(
         self,
@@ -121,6 +119,8 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         penalty: float = 1.0,
         n_steps: int = 1000,
         batch_size: int = 256,
+        time_column: str | int | None = None,
+        cv: Any = None,
         random_state: Any = None,
     ) -> None:
         self.featurizer = featurizer
@@ -134,6 +134,8 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         self.penalty = penalty
         self.n_steps = n_steps
         self.batch_size = batch_size
+        self.time_column = time_column
+        self.cv = cv
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -141,6 +143,16 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         tags = reading_tables(super().__sklearn_tags__(), kind in ("auto", "regressor"))
         tags.target_tags.required = self.per_class is True or kind == "regressor"
         return tags
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """What `fit` asks for: the requests made on the detector, and on a regressor inside.
+
+        Returns
+        -------
+        MetadataRouter
+            For scikit-learn's use.
+        """
+        return router(self, self.featurizer if kind_of(self.featurizer) == "regressor" else None)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A new `false_alarm_rate` takes effect at once, and the rest at `fit`.
@@ -159,23 +171,30 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         return self
 
     @all_or_nothing
-    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        **routed: Any,
+    ) -> Self:
         """Fit the featurizer and the certificates. y serves a regressor, or `per_class`.
+
+        With `groups`, the threshold is set for rows of new groups, and with `X_val`, for rows like
+        those. A regressor gets `groups` too, and `X_val` if there is a `y_val`.
 
         Returns
         -------
         self
             The estimator.
         """
-        rng = np.random.default_rng(rules.draw_seed(self.random_state))
-        table = self._start(X, y, rng)
-        blocks = counted(
-            self._features.training_blocks(table, y, self.per_class), per_class=self.per_class
+        given = unaliased(
+            self.featurizer, {"groups": groups, "X_val": X_val, "y_val": y_val}, routed
         )
-        if self.method in _CLOSED_FORMS:
-            self._adopt(fit_closed_form(blocks, self._bottom(), rng))
-        else:
-            self._adopt(fit_by_gradient(blocks, lambda rows: self._train(rows, rng), rng))
+        self._adopt(detecting.fit(self, X, y, **given))
         if not self._certifier.in_domain.any():
             warn_of_collapse("every row has the same features. Check X and the featurizer.")
         return self
@@ -190,18 +209,19 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         self
             The estimator.
         """
-        rng = np.random.default_rng(rules.draw_seed(self.random_state))
-        earlier = self._certifier if self.__sklearn_is_fitted__() else None
-        if earlier and self._method not in _CLOSED_FORMS:
-            raise ValueError("The last fit was not a closed form, so it cannot be extended.")
-        if earlier and self.per_class != hasattr(self, "classes_"):
-            raise ValueError("per_class changed since the last fit. Set it back, or call fit.")
-        table = self._read(X, ordered=False) if earlier else self._start(X, y, rng)
-        blocks = self._features.training_blocks(table, y, self.per_class)
-        self._adopt(fit_closed_form(blocks, self._bottom(), rng, earlier=earlier))
+        fitted = self.__sklearn_is_fitted__()
+        if self.time_column is not None or self.cv is not None or (fitted and self._dependent):
+            raise ValueError(
+                "partial_fit cannot be combined with time_column, cv, groups or X_val, since "
+                "earlier pieces cannot be held out again. Call fit on all the rows."
+            )
+        if fitted:
+            self._adopt(detecting.extend(self, self._read(X, ordered=False), y))
+        else:
+            self._adopt(detecting.fit(self, X, y, piece=True))
         return self
 
-    def fit_predict(self, X: Any, y: ArrayLike | None = None) -> np.ndarray:
+    def fit_predict(self, X: Any, y: ArrayLike | None = None, **given: Any) -> np.ndarray:
         """Fit, and find the outliers among those same rows.
 
         Returns
@@ -209,7 +229,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         ndarray of shape (n,)
             +1 for a familiar row and -1 for an unfamiliar one.
         """
-        return self.fit(X, y).predict(X)
+        return self.fit(X, y, **given).predict(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus the certificate score of each row.
@@ -332,7 +352,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
                 ),
                 "None, or a name or list of names when featurizer is a torch module",
             ),
-            "method": rules.one_of(*_CLOSED_FORMS, "trained", "nonlinear"),
+            "method": rules.one_of(*CLOSED_FORMS, "trained", "nonlinear"),
             "per_class": rules.FLAG,
             "n_certificates": rules.Rule(
                 lambda k: k is None, "None with method='whitened', which keeps every direction"
@@ -340,49 +360,13 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
             if self.method == "whitened"
             else rules.COUNT.or_else(None),
             "loss": rules.one_of("squared")
-            if self.method in _CLOSED_FORMS
+            if self.method in CLOSED_FORMS
             else rules.one_of("squared", "absolute", "cross_entropy"),
             "penalty": rules.NON_NEGATIVE,
+            "time_column": rules.COLUMN.or_else(None),
             "n_steps": rules.COUNT,
             "batch_size": rules.COUNT,
         }
-
-    def _start(self, X: Any, y: Any, rng: np.random.Generator) -> Any:
-        """Fit the featurizer, and give X in the form that it takes."""
-        kind, self.featurizer_ = str(kind_of(self.featurizer)), self.featurizer
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        columns: Columns | None = None
-        featurizer: featurizers.Featurizer
-        if kind in ON_CELLS:
-            columns, X = self._measure(X, rng)
-        elif kind != "module" or is_frame(X) or isinstance(X, np.ndarray):
-            # If X is a table, keep its columns. What it may hold is the featurizer's business.
-            with contextlib.suppress(TypeError, ValueError):
-                columns, _ = self._measure(X, rng)
-
-        if columns and kind == "auto":
-            featurizer = featurizers.HingeFeaturizer(Hinges.fit(X, columns, rng))
-        elif columns and kind == "passthrough":
-            featurizer = featurizers.Passthrough.of(columns)
-        elif kind == "module":
-            from sqr_oc._torch.activations import ModuleFeaturizer
-
-            size = int(self.batch_size)
-            featurizer = ModuleFeaturizer.of(self.featurizer, self.layer, self.normalize, size)
-        elif kind == "regressor":
-            self.featurizer_ = fit_copy(self.featurizer, X, y)
-            featurizer = HiddenLayers.of(self.featurizer_)
-        else:
-            self.featurizer_ = clone(self.featurizer).fit(X, y)
-            featurizer = featurizers.TransformerFeaturizer(self.featurizer_)
-        self._features = Features(kind, featurizer, bool(self.normalize), columns)
-        return X
-
-    def _measure(self, X: Any, rng: np.random.Generator) -> tuple[Columns, np.ndarray]:
-        columns = self._learn_columns(X := as_table(X))
-        cells = columns.read(X)
-        return measure(columns, cells, rng), cells
 
     def _read(self, X: Any, *, ordered: bool = True) -> Any:
         """X, checked, in the form that the featurizer takes."""
@@ -406,29 +390,10 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         blocks = self._features.blocks(table)
         return np.concatenate([self._certifier.score(block, recall=recall) for block in blocks])
 
-    def _predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+    def _predict_interval(
+        self, X: Any, confidence_level: float = 0.95, *, strata: Any = None
+    ) -> np.ndarray:
         unfamiliar = self.predict(X) == -1
-        intervals = Nest.open(self.featurizer_).distribution(X).interval(confidence_level)
+        intervals = Nest.open(self.featurizer_).distribution(X, strata).interval(confidence_level)
         intervals[unfamiliar] = -np.inf, np.inf
         return intervals
-
-    def _count(self, width: int) -> int:
-        """The number of certificates on features of this width."""
-        if self.n_certificates is None:
-            return min(100, max(1, width // 2))
-        if self.n_certificates > width and self.method != "nonlinear":
-            raise ValueError(
-                f"n_certificates={self.n_certificates} cannot be orthonormal in {width} "
-                f"feature(s). Use at most {width}."
-            )
-        return int(self.n_certificates)
-
-    def _bottom(self) -> Callable[[int], int] | None:
-        return self._count if self.method == "bottom" else None
-
-    def _train(self, features: np.ndarray, rng: np.random.Generator) -> Form:
-        from sqr_oc._torch.certificates import train_linear, train_nonlinear
-
-        train = train_linear if self.method == "trained" else train_nonlinear
-        k = self._count(features.shape[1])
-        return train(features, k, self.loss, float(self.penalty), int(self.n_steps), rng)

@@ -63,6 +63,8 @@ class GaussianRegressor(NetworkRegressor):
         calibrate: bool = True,
         target_bounds: tuple[float | None, float | None] | None = None,
         false_alarm_rate: float = 0.05,
+        time_column: str | int | None = None,
+        cv: Any = None,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -79,6 +81,8 @@ class GaussianRegressor(NetworkRegressor):
         self.calibrate = calibrate
         self.target_bounds = target_bounds
         self.false_alarm_rate = false_alarm_rate
+        self.time_column = time_column
+        self.cv = cv
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

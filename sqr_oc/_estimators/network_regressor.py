@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from sqr_oc._data.frames import as_table, weighted_rows
 from sqr_oc._estimators import fitting, networks
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
 from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._estimators.regressor import Regressor
-from sqr_oc._support.vectors import check_within, finite_numbers, one_target, read_bounds
+from sqr_oc._support.vectors import check_within, finite_numbers, read_bounds
 from sqr_oc.distributions import PredictiveDistribution
 
 
@@ -32,12 +33,14 @@ class NetworkRegressor(Regressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
         """Train, calibrate and certify.
 
-        `X_val` and `y_val` replace the random hold-out, for time-ordered or grouped rows. A row
+        `groups` has a label for each row, and says that new rows will come from new groups.
+        `X_val` and `y_val` are rows like the new ones, to hold out in place of our choice. A row
         of weight zero is left out of everything.
 
         Returns
@@ -46,11 +49,20 @@ class NetworkRegressor(Regressor):
             The estimator.
         """
         self._bounds = read_bounds(self.target_bounds)
-        fitting.fit(self, X, y, sample_weight, X_val, y_val)
+        fitting.fit(
+            self, X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
+        )
         return self
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn from one more piece of the data, in memory that does not grow with the pieces.
 
         The first piece fixes the columns, categories and scales, so shuffle the rows beforehand.
@@ -61,27 +73,40 @@ class NetworkRegressor(Regressor):
             The estimator.
         """
         self._bounds = read_bounds(self.target_bounds)
-        fitting.fit(self, X, y, sample_weight, piece=True)
+        fitting.fit(self, X, y, piece=True, sample_weight=sample_weight, groups=groups)
         return self
 
     @all_or_nothing
-    def conformalize(self, X: Any, y: ArrayLike) -> Self:
+    def conformalize(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        strata: ArrayLike | None = None,
+    ) -> Self:
         """Calibrate on fresh rows, in place of any earlier calibration.
 
         For n exchangeable rows that `fit` did not see, coverage is then at least nominal at all
-        levels from 1 / (n + 1) to n / (n + 1).
+        levels from 1 / (n + 1) to n / (n + 1). With `sample_weight` it is the weighted coverage.
+        With `strata`, a label for each row, it holds within each stratum, and the prediction
+        methods take the new rows' `strata`.
 
         Returns
         -------
         self
             The estimator.
         """
-        cells = self._cells(X)
-        y = self._read_target(one_target(y, len(cells)), "y")
-        self._fitted = self._fitted.conformalized(cells, y, self._bounds)
+        X, y, given = weighted_rows(as_table(X), y, sample_weight=sample_weight, strata=strata)
+        cells, y = self._cells(X), self._read_target(y, "y")
+        self._fitted = self._fitted.conformalized(
+            cells, y, self._bounds, given.get("sample_weight"), given.get("strata")
+        )
         return self
 
-    def predict_distribution(self, X: Any) -> PredictiveDistribution:
+    def predict_distribution(
+        self, X: Any, *, strata: ArrayLike | None = None
+    ) -> PredictiveDistribution:
         """The distribution of y for each row of X. Every other prediction is read from it.
 
         Returns
@@ -90,7 +115,7 @@ class NetworkRegressor(Regressor):
             One distribution a row.
         """
         cells = self._cells(X)
-        return self._fitted.distribution(cells, self._bounds)
+        return self._fitted.distribution(cells, self._bounds, strata)
 
     def _cells(self, X: Any) -> np.ndarray:
         return self._read_cells(X, self._check_fitted()._fitted.encoder.columns)

@@ -17,17 +17,18 @@ RULES = {
     "n_members": rules.COUNT.or_else("auto"),
     "calibrate": rules.FLAG,
     "false_alarm_rate": rules.RATE,
+    "time_column": rules.COLUMN.or_else(None),
     "warm_start": rules.FLAG,
     "verbose": rules.VERBOSITY,
 }
 HEAD = {"head": rules.one_of("monotone", "level_input")}
 
 
-def learner(estimator: Any, n_members: int, n_seen: int) -> Learner:
+def learner(estimator: Any, n_members: int, n_rows: int, n_seen: int) -> Learner:
     """The network that the estimator's parameters describe. This is where torch is loaded."""
     from sqr_oc._torch.learner import NetworkLearner
 
-    return NetworkLearner(estimator.get_params(deep=False), n_members, n_seen)
+    return NetworkLearner(estimator.get_params(deep=False), n_members, n_rows, n_seen)
 
 
 def architecture(estimator: Any) -> dict[str, list[Any]]:

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from sqr_oc._estimators.base import Estimator
 from sqr_oc._familiarity.familiarity import Familiarity
-from sqr_oc._wrappers.nest import innermost
+from sqr_oc._wrappers.nest import innermost, passed
 from sqr_oc.distributions import PredictiveDistribution
 
 
@@ -17,13 +17,17 @@ class Regressor(RegressorMixin, Estimator, ABC):
     """Turns `predict_distribution` into medians, quantiles and intervals."""
 
     # Lets Pipeline.predict(X, quantiles=...) through when metadata routing is on.
-    __metadata_request__predict = {"quantiles": True}  # noqa: RUF012
+    __metadata_request__predict = {"quantiles": True, "strata": True}  # noqa: RUF012
 
     @abstractmethod
-    def predict_distribution(self, X: Any) -> PredictiveDistribution:
+    def predict_distribution(
+        self, X: Any, *, strata: ArrayLike | None = None
+    ) -> PredictiveDistribution:
         """The distribution of y for each row of X."""
 
-    def predict(self, X: Any, quantiles: ArrayLike | None = None) -> np.ndarray:
+    def predict(
+        self, X: Any, quantiles: ArrayLike | None = None, *, strata: ArrayLike | None = None
+    ) -> np.ndarray:
         """The median of each row, or its quantiles.
 
         For the mean, use `predict_distribution(X).mean()`.
@@ -33,9 +37,13 @@ class Regressor(RegressorMixin, Estimator, ABC):
         ndarray
             `(n,)` for no level or a float, and `(n, k)` for k levels, in the order given.
         """
-        return self.predict_distribution(X).ppf(0.5 if quantiles is None else quantiles)
+        return self.predict_distribution(X, **passed(strata=strata)).ppf(
+            0.5 if quantiles is None else quantiles
+        )
 
-    def predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+    def predict_interval(
+        self, X: Any, confidence_level: float = 0.95, *, strata: ArrayLike | None = None
+    ) -> np.ndarray:
         """The closed central interval of each row.
 
         Returns
@@ -43,7 +51,7 @@ class Regressor(RegressorMixin, Estimator, ABC):
         ndarray of shape (n, 2)
             The lower and upper ends.
         """
-        return self.predict_distribution(X).interval(confidence_level)
+        return self.predict_distribution(X, **passed(strata=strata)).interval(confidence_level)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus the certificate score of each row.

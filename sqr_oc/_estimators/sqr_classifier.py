@@ -63,6 +63,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
         n_members: int | str = "auto",
         calibrate: bool = True,
         false_alarm_rate: float = 0.05,
+        time_column: str | int | None = None,
+        cv: Any = None,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -78,6 +80,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
         self.n_members = n_members
         self.calibrate = calibrate
         self.false_alarm_rate = false_alarm_rate
+        self.time_column = time_column
+        self.cv = cv
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state
@@ -95,10 +99,11 @@ class SQRClassifier(ClassifierMixin, Estimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
-        """Train, calibrate and certify. `X_val` and `y_val` replace the random hold-out.
+        """Train, calibrate and certify. The arguments are those of `SQRRegressor.fit`.
 
         Returns
         -------
@@ -108,7 +113,9 @@ class SQRClassifier(ClassifierMixin, Estimator):
         y = one_target(y)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             self.classes_ = _two_classes(y[read_weights(sample_weight, len(y)) > 0])
-        fitting.fit(self, X, y, sample_weight, X_val, y_val)
+        fitting.fit(
+            self, X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
+        )
         return self
 
     @all_or_nothing
@@ -118,6 +125,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from one more piece of the data. Pass `classes` if the first piece may lack one.
 
@@ -131,7 +140,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
             self.classes_ = _two_classes(y if classes is None else np.asarray(classes))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
-        fitting.fit(self, X, y, sample_weight, piece=True)
+        fitting.fit(self, X, y, piece=True, sample_weight=sample_weight, groups=groups)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

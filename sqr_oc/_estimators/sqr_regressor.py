@@ -39,13 +39,20 @@ class SQRRegressor(NetworkRegressor):
         The share of rows that each member holds out, for stopping and calibration. It is capped
         at 1,000 rows a member, or 5,000 in all if that is more.
     n_members : int or "auto", default="auto"
-        How many networks to average. "auto" is 5 below 2,000 rows, 4 below 50,000, and then 1.
+        How many networks to average. "auto" is 5 below 2,000 rows or groups, 4 below 50,000, and
+        then 1.
     calibrate : bool, default=True
         Correct the levels by the held-out rows.
     target_bounds : (low, high), optional
         The range that y cannot leave, such as `(0, None)` for counts.
     false_alarm_rate : float, default=0.05
         The p-value at or below which `predict_frame` calls a row unfamiliar.
+    time_column : str or int, optional
+        The name or position of a column of dates or numbers. It says that new rows will come
+        later, so stopping, calibration and familiarity look forward. The rows may be in any order.
+    cv : int, splitter or list of splits, optional
+        The splits to stop, calibrate and judge familiarity on, in place of our own. A number is
+        that many of our own, which keep to `groups` and `time_column`.
     warm_start : bool, default=False
         Let `fit` start from the last fit's weights, columns and scales.
     device : str or torch.device, default="cpu"
@@ -96,6 +103,8 @@ class SQRRegressor(NetworkRegressor):
         calibrate: bool = True,
         target_bounds: tuple[float | None, float | None] | None = None,
         false_alarm_rate: float = 0.05,
+        time_column: str | int | None = None,
+        cv: Any = None,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -112,6 +121,8 @@ class SQRRegressor(NetworkRegressor):
         self.calibrate = calibrate
         self.target_bounds = target_bounds
         self.false_alarm_rate = false_alarm_rate
+        self.time_column = time_column
+        self.cv = cv
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Tags
 
+from sqr_oc._data.frames import weighted_rows
 from sqr_oc._data.ties import Ties
 from sqr_oc._estimators.base import all_or_nothing
 from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
@@ -78,6 +79,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         **routed: Any,
@@ -98,7 +100,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
                 )
         self._bounds = read_bounds(self.target_bounds)
         X, y, given = self._arguments(
-            X, y, routed, sample_weight=sample_weight, X_val=X_val, y_val=y_val
+            X, y, routed, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
         )
         y = self._read_target(y, "y")
         transformer = (
@@ -115,7 +117,14 @@ class TransformedQuantileRegressor(WrappingRegressor):
         return self
 
     @all_or_nothing
-    def conformalize(self, X: Any, y: ArrayLike) -> Self:
+    def conformalize(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        strata: ArrayLike | None = None,
+    ) -> Self:
         """Calibrate on fresh rows, with y in original units, replacing any earlier calibration.
 
         Returns
@@ -124,10 +133,14 @@ class TransformedQuantileRegressor(WrappingRegressor):
             The estimator.
         """
         self.regressor_ = copy.deepcopy(self._check_fitted().regressor_)
-        self._nest().conformalize(X, transform_target(self.transformer_, self._read_target(y, "y")))
+        X, y, given = weighted_rows(X, y, sample_weight=sample_weight, strata=strata)
+        y = transform_target(self.transformer_, self._read_target(y, "y"))
+        self._nest().conformalize(X, y, **given)
         return self
 
-    def predict_distribution(self, X: Any) -> PredictiveDistribution:
+    def predict_distribution(
+        self, X: Any, *, strata: ArrayLike | None = None
+    ) -> PredictiveDistribution:
         """The distribution of y for each row of X, in the original units.
 
         Returns
@@ -135,7 +148,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
         PredictiveDistribution
             One distribution a row.
         """
-        distribution = self._nest().distribution(X)
+        distribution = self._nest().distribution(X, strata)
         return in_original_units(distribution, self.transformer_, self._bounds, self._tied)
 
     def _template(self) -> Any:

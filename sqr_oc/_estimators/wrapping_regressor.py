@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from sqr_oc._data.frames import drop_unweighted
+from sqr_oc._data.frames import weighted_rows
 from sqr_oc._estimators.base import reading_tables
 from sqr_oc._estimators.regressor import Regressor
-from sqr_oc._support.vectors import one_target, read_weights
 from sqr_oc._wrappers.nest import Nest
 from sqr_oc._wrappers.routing import router, unaliased
 
@@ -57,11 +56,7 @@ class WrappingRegressor(Regressor):
         self, X: Any, y: Any, routed: dict[str, Any], **given: Any
     ) -> tuple[Any, np.ndarray, dict[str, Any]]:
         """X, y and the other arguments for the regressor's `fit`, less the rows of weight zero."""
-        y, given = one_target(y), unaliased(self._template(), given, routed)
-        if "sample_weight" in given:
-            weights = read_weights(given["sample_weight"], len(y))
-            X, y, given["sample_weight"] = drop_unweighted(X, y, weights)
-        return X, y, given
+        return weighted_rows(X, y, **unaliased(self._template(), given, routed))
 
     def _nest(self) -> Nest:
         return Nest.open(self._check_fitted()._inner())

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from sqr_oc._familiarity.block import Block, Reservoir
-from sqr_oc._familiarity.forms import Form, LinearForm, leave_out
+from sqr_oc._familiarity.forms import DEPENDENT_RIDGE, RIDGE, Form, LinearForm, leave_out
 from sqr_oc._familiarity.moments import Moments
 from sqr_oc._familiarity.p_values import Reference
-from sqr_oc._support.derived import SavesFieldsOnly
+from sqr_oc._support.saving import SavesFieldsOnly
 
 _REFERENCE_ROWS = 5000
 _STREAM_REFERENCE_ROWS = 2000
 _TRAINED_ROWS = 50_000
 _KEYS = 100_000
 _FOLDS = 5
+
+Solver = Callable[[Moments], LinearForm]
 
 
 @dataclass
@@ -35,7 +37,7 @@ class ClassCertificates:
         """One score a row. Without `recall`, training rows are not recognised."""
         scores = self.form.score(block.features)
         if recall and self.moments and self.seen_once is not None:
-            seen = _among(block.keys, self.seen_once)
+            seen = _count(block.keys, self.seen_once) > 0
             scores[seen] = leave_out(scores[seen], self.moments.count)
         return scores
 
@@ -48,6 +50,14 @@ class Certifier(SavesFieldsOnly):
     in_domain: np.ndarray  # scores of rows that were left out of the fit, oldest first
     surcharge: float
 
+    @classmethod
+    def judged_on(
+        cls, classes: list[ClassCertificates], held_out: Iterable[tuple[np.ndarray, Block]]
+    ) -> "Certifier":
+        """These certificates, on the scale of the scores of rows that were not trained on."""
+        scores, blocks = zip(*held_out, strict=True)
+        return cls(classes, *_with_novelty(np.concatenate(scores), Block.join(blocks)))
+
     @cached_property
     def reference(self) -> Reference:
         """What turns scores into p-values."""
@@ -55,19 +65,52 @@ class Certifier(SavesFieldsOnly):
 
     def score(self, block: Block, *, recall: bool = True) -> np.ndarray:
         """One score a row. Without `recall`, training rows are not recognised."""
-        lowest = np.min([one.score(block, recall) for one in self.classes], axis=0)
+        lowest = lowest_score(self.classes, block, recall)
         return lowest + block.remoteness + self.surcharge * block.novelty
+
+
+def whitening(dependent: bool) -> Solver:
+    """The default closed form, for rows that depend on one another or not."""
+    return partial(LinearForm.whitened, share=DEPENDENT_RIDGE if dependent else RIDGE)
+
+
+def lowest_score(
+    classes: list[ClassCertificates], block: Block, recall: bool = False
+) -> np.ndarray:
+    """Each row's score in the class that suits it best."""
+    return np.min([one.score(block, recall) for one in classes], axis=0)
+
+
+def closed_forms(block: Block, solve: Solver) -> list[ClassCertificates]:
+    """Certificates of these rows in closed form."""
+    classes = []
+    for label in np.unique(block.labels).tolist():
+        moments = Moments.of(block.features[block.labels == label])
+        classes.append(ClassCertificates(label, solve(moments), moments))
+    return classes
+
+
+def trained_forms(block: Block, train: Callable[[np.ndarray], Form]) -> list[ClassCertificates]:
+    """Certificates of these rows from `train`."""
+    labels = np.unique(block.labels).tolist()
+    return [ClassCertificates(one, train(block.features[block.labels == one])) for one in labels]
 
 
 def fit_closed_form(
     blocks: Iterable[Block],
-    bottom: Callable[[int], int] | None,
+    solve: Solver,
     rng: np.random.Generator,
     *,
     earlier: Certifier | None = None,
+    whitened: bool = True,
     recall: bool = True,
+    most_copies: int = 2,
 ) -> Certifier:
-    """Whitened certificates, or the `bottom(width)` smallest, from one pass over the rows."""
+    """Closed forms from one pass over the rows, each of which is scored as if left out.
+
+    Up to `most_copies` equal rows are left out together. More are taken to be a common case.
+    Forms that are not `whitened` have no formula for that, and are refitted on folds.
+    """
     moments = {one.label: one.moments for one in earlier.classes if one.moments} if earlier else {}
     keys: dict[Any, np.ndarray] = {}
     reservoir, room = Reservoir(_REFERENCE_ROWS, rng), _KEYS if recall else 0
@@ -85,21 +128,20 @@ def fit_closed_form(
     scores = np.full(len(sample.keys), np.inf)
     for label in sorted(moments):
         total, own = moments[label], np.flatnonzero(sample.labels == label)
-        if bottom is None:
-            form = LinearForm.whitened(total)
-            found = form.score(sample.features)
-            distinct, counts = np.unique(keys.get(label, sample.keys[:0]), return_counts=True)
+        form = solve(total)
+        found = form.score(sample.features)
+        if whitened:
+            held = np.sort(keys.get(label, sample.keys[:0]))
             # Left out, one of a pair meets a row held once, and is then scored without it too.
-            copies = 1 + _among(sample.keys[own], distinct[counts == 2])
+            copies = _count(sample.keys[own], held)
+            copies[(copies == 0) | (copies > most_copies)] = 1
             found[own] = leave_out(found[own], total.count, copies)
-            classes.append(ClassCertificates(label, form, total, distinct[counts == 1]))
+            classes.append(ClassCertificates(label, form, total, held[_count(held, held) == 1]))
         else:
-            form = LinearForm.bottom(total, k := bottom(len(total.mean)))
-            found = form.score(sample.features)
-            for fold in np.array_split(own, _FOLDS):
+            for fold in np.array_split(own[np.argsort(sample.keys[own])], _FOLDS):
                 if 0 < len(fold) < total.count:
                     rest = total.plus(Moments.of(sample.features[fold]), sign=-1)
-                    found[fold] = LinearForm.bottom(rest, k).score(sample.features[fold])
+                    found[fold] = solve(rest).score(sample.features[fold])
             classes.append(ClassCertificates(label, form, total))
         scores = np.minimum(scores, found)
 
@@ -120,14 +162,11 @@ def fit_by_gradient(
         reservoir.add(block)
     sample = reservoir.sample()
     held = np.zeros(len(sample.keys), bool)
-    classes = []
     for label in np.unique(sample.labels).tolist():
-        own = np.flatnonzero(sample.labels == label)
-        held[own[1::_FOLDS]] = True
-        classes.append(ClassCertificates(label, train(sample.features[own[~held[own]]])))
+        held[np.flatnonzero(sample.labels == label)[1::_FOLDS]] = True
+    classes = trained_forms(sample.take(~held), train)
     fresh = sample.take(np.flatnonzero(held)[:_REFERENCE_ROWS])
-    scores = np.min([one.form.score(fresh.features) for one in classes], axis=0)
-    return Certifier(classes, *_with_novelty(scores, fresh))
+    return Certifier.judged_on(classes, [(lowest_score(classes, fresh), fresh)])
 
 
 def _with_novelty(scores: np.ndarray, block: Block) -> tuple[np.ndarray, float]:
@@ -137,5 +176,5 @@ def _with_novelty(scores: np.ndarray, block: Block) -> tuple[np.ndarray, float]:
     return scores + surcharge * block.novelty, surcharge
 
 
-def _among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    return ordered.searchsorted(keys, "right") > ordered.searchsorted(keys, "left")
+def _count(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return ordered.searchsorted(keys, "right") - ordered.searchsorted(keys, "left")

@@ -1,24 +1,26 @@
-"""The certificates that a network estimator keeps of its own training table."""
+"""The certificates that a regressor or a classifier keeps of its own training table."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from sqr_oc._data.columns import Columns
+from sqr_oc._data.splits import Splits
 from sqr_oc._familiarity.blame import blame
-from sqr_oc._familiarity.certifier import Certifier, fit_closed_form
+from sqr_oc._familiarity.block import Block
+from sqr_oc._familiarity.certifier import Certifier, closed_forms, fit_closed_form, whitening
 from sqr_oc._familiarity.featurizers import HingeFeaturizer
+from sqr_oc._familiarity.held_out import MAX_ROWS, held_out_scores, sample_for
 from sqr_oc._familiarity.hinges import Hinges
 from sqr_oc._support.chunks import sample_rows
-
-_MAX_ROWS = 10_000
 
 
 @dataclass
 class Familiarity:
     """Whitened certificates on hinges of the input.
 
-    The network's own layers would do worse: they learn to ignore columns that do not predict y,
+    A network's own layers would do worse: they learn to ignore columns that do not predict y,
     and they move whenever training resumes.
     """
 
@@ -26,15 +28,43 @@ class Familiarity:
     certifier: Certifier
 
     @classmethod
-    def fit(cls, cells: np.ndarray, columns: Columns, rng: np.random.Generator) -> "Familiarity":
-        """Certify a bounded sample of the rows."""
-        featurizer = HingeFeaturizer(Hinges.fit(cells, columns, rng))
-        certifier = _certify(featurizer, cells, None, rng)
-        return cls(featurizer, certifier)
+    def fit(
+        cls,
+        cells: np.ndarray,
+        columns: Columns,
+        splits: Splits,
+        own: np.ndarray,
+        rng: np.random.Generator,
+    ) -> "Familiarity":
+        """Certify a bounded sample of the rows. `own` flags one of each set of copies."""
+        if not (splits.dependence.declared and any(len(held) for _, held in splits.held_out)):
+            cells = cells if own.all() else cells[own]
+            featurizer = HingeFeaturizer(Hinges.fit(cells, columns, rng))
+            blocks = featurizer.training_blocks(cells, sample_rows(len(cells), MAX_ROWS, rng))
+            return cls(featurizer, fit_closed_form(blocks, whitening(False), rng, recall=False))
 
-    def extended(self, cells: np.ndarray, rng: np.random.Generator) -> "Familiarity":
-        """These certificates with more rows added."""
-        return replace(self, certifier=_certify(self.featurizer, cells, self.certifier, rng))
+        rows = sample_for(splits, own | ~splits.learned, rng)
+        learned = splits.learned[rows]
+        featurizer = HingeFeaturizer(Hinges.fit(cells[rows[learned]], columns, rng))
+        sample, table = Block.join(featurizer.blocks(cells[rows])), (featurizer.standardiser, cells)
+        certify = partial(closed_forms, solve=whitening(True))
+        found = held_out_scores(sample, rows, splits, certify, table)
+        return cls(featurizer, Certifier.judged_on(certify(sample.take(learned)), found))
+
+    def extended(
+        self, cells: np.ndarray, splits: Splits, rng: np.random.Generator
+    ) -> "Familiarity":
+        """These certificates with new rows added."""
+        if len(cells) == 0:
+            return self
+        blocks = self.featurizer.blocks(cells[sample_rows(len(cells), MAX_ROWS, rng)])
+        certifier = fit_closed_form(
+            blocks, whitening(splits.dependence.declared), rng, earlier=self.certifier, recall=False
+        )
+        if splits.dependence.declared:
+            # A group can span pieces, and then cannot be left out. The first scores are safe.
+            certifier = replace(self.certifier, classes=certifier.classes)
+        return replace(self, certifier=certifier)
 
     def score(self, cells: np.ndarray) -> np.ndarray:
         """One score a row: higher is less familiar."""
@@ -46,19 +76,5 @@ class Familiarity:
 
     def explain(self, cells: np.ndarray) -> np.ndarray:
         """Each column's share of the blame."""
-        return blame(
-            self.score, cells, [column.ordinary for column in self.featurizer.hinges.columns]
-        )
-
-
-def _certify(
-    featurizer: HingeFeaturizer,
-    cells: np.ndarray,
-    earlier: Certifier | None,
-    rng: np.random.Generator,
-) -> Certifier:
-    index = sample_rows(len(cells), _MAX_ROWS, rng)
-    blocks = (
-        featurizer.blocks(cells[index]) if earlier else featurizer.training_blocks(cells, index)
-    )
-    return fit_closed_form(blocks, None, rng, earlier=earlier, recall=False)
+        columns = self.featurizer.hinges.columns
+        return blame(self.score, cells, [column.ordinary for column in columns])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._data.columns import Columns
+from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.hinges import Hinges
 
@@ -17,6 +18,11 @@ _BLOCK_ROWS = 1024
 
 class Featurizer(ABC):
     """A fitted map from rows to features."""
+
+    @property
+    def standardiser(self) -> Standardiser | None:
+        """What counts novel cells, if anything does."""
+        return None
 
     @abstractmethod
     def blocks(self, table: Any) -> Iterator[Block]:
@@ -45,16 +51,20 @@ class HingeFeaturizer(Featurizer):
 
     hinges: Hinges
 
+    @property
+    def standardiser(self) -> Standardiser:
+        return self.hinges.standardiser
+
     def blocks(self, table: np.ndarray) -> Iterator[Block]:
         for rows in row_blocks(len(table)):
             cells = table[rows]
-            yield Block.of(self.hinges.transform(cells), cells, self.hinges.standardiser)
+            yield Block.of(self.hinges.transform(cells), cells, self.standardiser)
 
     def training_blocks(
         self, table: np.ndarray, index: np.ndarray | None = None
     ) -> Iterator[Block]:
         index = np.arange(len(table)) if index is None else index
-        novelty = self.hinges.standardiser.novelty_if_left_out(table)
+        novelty = self.standardiser.novelty_if_left_out(table)
         for rows in row_blocks(len(index)):
             for block in self.blocks(table[index[rows]]):
                 yield block._replace(novelty=block.novelty + novelty[index[rows]])
@@ -62,21 +72,25 @@ class HingeFeaturizer(Featurizer):
 
 @dataclass
 class Passthrough(Featurizer):
-    """The cells themselves."""
+    """The cells themselves, but for the columns in which new values are expected."""
+
+    ignored: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, columns: Columns) -> "Passthrough":
         """Check that the columns hold numbers."""
-        if columns.categorical:
+        if labels := [j for j in columns.categorical if columns[j].watched]:
             raise ValueError(
                 "featurizer='passthrough' takes numbers, but column "
-                f"{columns.mention(columns.categorical[0])} holds labels. Use featurizer='auto'."
+                f"{columns.mention(labels[0])} holds labels. Use featurizer='auto'."
             )
-        return cls()
+        return cls(tuple(j for j, column in enumerate(columns) if not column.watched))
 
     def blocks(self, table: np.ndarray) -> Iterator[Block]:
         for rows in row_blocks(len(table)):
-            yield Block.of(table[rows].astype(float), table[rows])
+            features = table[rows].astype(float)
+            features[:, self.ignored] = 0
+            yield Block.of(features, table[rows])
 
 
 @dataclass

@@ -11,7 +11,10 @@ from sqr_oc._familiarity.moments import Moments
 from sqr_oc._models.layers import Dense, softplus
 from sqr_oc.exceptions import CollapsedCertificatesWarning
 
-_RIDGE = 1e-5
+RIDGE = 1e-5
+# A new group or a later time differs in directions that few groups or times cannot span. Without
+# more ridge those would swamp the score, and hide what is really wrong with a row.
+DEPENDENT_RIDGE = 0.03
 
 
 @dataclass
@@ -25,7 +28,7 @@ class LinearForm:
     logit_scale: float = 0.0  # above 0 if the outputs, times this, are logits
 
     @classmethod
-    def whitened(cls, moments: Moments) -> "LinearForm":
+    def whitened(cls, moments: Moments, share: float = RIDGE) -> "LinearForm":
         """Every direction, weighted by 1 / variance: a soft form of keeping the smallest."""
         variances, components = _directions(moments)
         by_feature = np.diag(moments.scatter) / moments.count
@@ -33,7 +36,7 @@ class LinearForm:
         # One wild feature must not raise the ridge until it hides all the others.
         usual = np.minimum(by_feature, 1e3 * np.median(positive)).mean() if len(positive) else 1.0
         # With few rows, a tiny ridge would magnify rounding errors in the leave-out scores.
-        ridge = max((_RIDGE + moments.count**-2) * usual, 1e-14 * variances[-1])
+        ridge = max((share + moments.count**-2) * usual, 1e-14 * variances[-1])
         return cls(moments.mean, components, variances, 1 / (variances + ridge))
 
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._support.chunks import sample_rows
-from sqr_oc._support.derived import SavesFieldsOnly
+from sqr_oc._support.saving import SavesFieldsOnly
 
 _MAX_HINGES = 512
 # Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
@@ -30,7 +30,9 @@ class Hinges(SavesFieldsOnly):
     @classmethod
     def fit(cls, cells: np.ndarray, columns: Columns, rng: np.random.Generator) -> "Hinges":
         """Draw the planes."""
-        z = Standardiser(columns).transform(cells[sample_rows(len(cells), _MAX_HINGES, rng)])
+        z = Standardiser(columns, watching=True).transform(
+            cells[sample_rows(len(cells), _MAX_HINGES, rng)]
+        )
         n_hinges = min(_MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
         directions = rng.standard_normal((z.shape[1], n_hinges))
         ranks = rng.random(directions.shape).argsort(axis=0)
@@ -44,7 +46,7 @@ class Hinges(SavesFieldsOnly):
     @cached_property
     def standardiser(self) -> Standardiser:
         """The source of z."""
-        return Standardiser(self.columns)
+        return Standardiser(self.columns, watching=True)
 
     def transform(self, cells: np.ndarray) -> np.ndarray:
         """The features of these rows."""

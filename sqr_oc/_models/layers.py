@@ -12,6 +12,10 @@ class Dense:
     weight: np.ndarray  # (members, inputs, outputs)
     bias: np.ndarray  # (members, 1, outputs)
 
+    def members(self, which: slice) -> "Dense":
+        """The layers of some members."""
+        return Dense(self.weight[which].copy(), self.bias[which].copy())
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """`(members, n, outputs)`, from `(n, inputs)` or `(members, n, inputs)`."""
         result = x @ self.weight

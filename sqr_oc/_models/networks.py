@@ -1,7 +1,8 @@
 """Exported networks. Each gives a row's quantiles at fixed probits, its `knots`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Network(ABC):
         for layer in self.trunk:
             outputs.append(activate(layer(outputs[-1])))
         return outputs
+
+    def members(self, which: slice) -> Self:
+        """The ensemble of some members."""
+        trunk, head = ([layer.members(which) for layer in part] for part in (self.trunk, self.head))
+        return replace(self, trunk=trunk, head=head, gate=self.gate[which])
 
     @property
     def n_members(self) -> int:
@@ -76,6 +82,9 @@ class GaussianNetwork(Network):
     """A mean and a log variance, read under dropout masks that all rows share."""
 
     masks: list[np.ndarray]  # for each layer with dropout: (passes, members, 1, width)
+
+    def members(self, which: slice) -> Self:
+        return replace(super().members(which), masks=[mask[:, which] for mask in self.masks])
 
     def moments(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each member's mean, noise variance, and variance of the mean over dropout passes."""

@@ -55,6 +55,10 @@ POSITIVE = Rule(lambda value: _is_number(value) and value > 0, "a number above 0
 NON_NEGATIVE = Rule(lambda value: _is_number(value) and value >= 0, "a number of at least 0")
 RATE = Rule(lambda value: _is_number(value) and 0 < value < 1, "strictly between 0 and 1")
 SHARE = Rule(lambda value: _is_number(value) and 0 <= value < 1, "at least 0 and below 1")
+COLUMN = Rule(
+    lambda value: isinstance(value, str | Integral) and not isinstance(value, bool),
+    "a name or position",
+)
 FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
 VERBOSITY = Rule(lambda value: isinstance(value, Integral | np.bool_), "True, False or an integer")
 

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from sqr_oc._data.rows import Rows
-from sqr_oc._data.splits import Split
 from sqr_oc._support.chunks import by_chunks
 
 _CACHED_NUMBERS = 2**24
@@ -35,18 +34,11 @@ class Feed:
     device: torch.device
     rng: np.random.Generator
 
-    def validation_batch(self, members: list[Split]) -> Batch | None:
-        """Each member's held-out rows, padded with weight 0 to one length."""
-        sizes = np.array([len(split.held) for split in members])
-        if not sizes.any():
-            return None
-        index = np.stack([np.resize(split.held, sizes.max()) for split in members])
-        return self.batch(index, np.arange(sizes.max()) < sizes[:, None])
-
-    def training_batches(self, members: list[Split], n_batches: int) -> Iterator[Batch]:
-        """Shuffled epochs without end. A member gets weight 0 outside its training rows."""
-        allowed = np.stack([split.train for split in members])
+    def training_batches(self, members: list[np.ndarray], size: int) -> Iterator[Batch]:
+        """Shuffled epochs without end. A member gets weight 0 on the rows it does not flag."""
+        allowed = np.stack(members)
         usable = np.flatnonzero(allowed.any(axis=0))
+        n_batches = math.ceil(len(self.rows) / size)
         size = math.ceil(len(usable) / n_batches)
         # An epoch's last batch is filled up from its first.
         shape = (n_batches, size)
@@ -83,3 +75,17 @@ class Feed:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device, torch.float32)
+
+
+def validation_batch(
+    members: list[Rows | None], device: torch.device, rng: np.random.Generator
+) -> Batch | None:
+    """Each member's held-out rows, if it has any, padded with weight 0 to one length."""
+    longest = max(members, key=lambda rows: len(rows or []))
+    if not longest:
+        return None
+    places, parts = np.arange(len(longest)), []
+    for own in members:
+        rows = own or longest
+        parts.append(Feed(rows, device, rng).batch(places % len(rows), places < len(own or [])))
+    return Batch(*map(torch.stack, zip(*parts, strict=True)))

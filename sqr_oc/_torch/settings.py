@@ -26,16 +26,17 @@ class Settings:
     noise: float
     learning_rate: float
     weight_decay: float
+    batch_size: int
     steps_an_epoch: int
     steps: int
     verbose: bool
 
 
-def count_members(n_members: Any, n_rows: int) -> int:
-    """The size of the ensemble."""
+def count_members(n_members: Any, n_units: int) -> int:
+    """The size of the ensemble, for this many independent rows or groups."""
     if n_members != "auto":
         return int(n_members)
-    return 5 if n_rows < _SMALL else 4 if n_rows < _LARGE else 1
+    return 5 if n_units < _SMALL else 4 if n_units < _LARGE else 1
 
 
 def resolve(
@@ -59,6 +60,7 @@ def resolve(
         # A late piece of the data must not overwrite what the earlier ones taught.
         learning_rate=float(parameters["learning_rate"]) * n_rows / n_seen,
         weight_decay=float(parameters["weight_decay"]),
+        batch_size=int(batch_size),
         steps_an_epoch=steps_an_epoch,
         steps=steps,
         verbose=bool(parameters["verbose"]),

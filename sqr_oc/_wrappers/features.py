@@ -51,7 +51,10 @@ class Features:
             raise ValueError("explain_unfamiliar needs a detector fitted on a table of columns.")
         if self.kind in ON_CELLS:
             return [column.ordinary for column in self.columns]
-        return [list(map(column.value_of, column.ordinary)) for column in self.columns]
+        return [
+            list(map(column.value_of, column.ordinary)) if j != self.columns.time else []
+            for j, column in enumerate(self.columns)
+        ]
 
     def _normalized(self, blocks: Iterable[Block]) -> Iterable[Block]:
         if not self.normalize or self.kind == "module":

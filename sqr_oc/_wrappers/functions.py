@@ -21,7 +21,9 @@ Model = TypeVar("Model")
 _COLUMNS = {"prediction": float, "lower": float, "upper": float, "p_value": float, "familiar": bool}
 
 
-def predict_distribution(model: Any, X: Any) -> PredictiveDistribution:
+def predict_distribution(
+    model: Any, X: Any, *, strata: ArrayLike | None = None
+) -> PredictiveDistribution:
     """The distribution of y for each row, in the units of the y that `model` was fitted on.
 
     `model` is one of this package's regressors, inside any nesting of `Pipeline`,
@@ -44,10 +46,12 @@ def predict_distribution(model: Any, X: Any) -> PredictiveDistribution:
     >>> predict_distribution(model, [[5]]).mean().round()
     array([25.])
     """
-    return Nest.open(model).distribution(X)
+    return Nest.open(model).distribution(X, strata)
 
 
-def predict_interval(model: Any, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+def predict_interval(
+    model: Any, X: Any, confidence_level: float = 0.95, *, strata: ArrayLike | None = None
+) -> np.ndarray:
     """The closed central interval of each row, through any wrappers.
 
     A detector on a regressor gives `(-inf, inf)` where it abstains.
@@ -71,11 +75,18 @@ def predict_interval(model: Any, X: Any, confidence_level: float = 0.95) -> np.n
     """
     nest = Nest.open(model)
     if is_outlier_detector(nest.core) and not nest.target_transformers:
-        return nest.call("predict_interval", X, confidence_level)
-    return nest.distribution(X).interval(confidence_level)
+        return nest.call("predict_interval", X, confidence_level, strata=strata)
+    return nest.distribution(X, strata).interval(confidence_level)
 
 
-def conformalize(model: Model, X: Any, y: ArrayLike) -> Model:
+def conformalize(
+    model: Model,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    strata: ArrayLike | None = None,
+) -> Model:
     """Calibrate the regressor inside `model` on fresh rows, in place.
 
     What a `FrozenEstimator` was given stays as it is: `model` gets a calibrated copy of it.
@@ -100,11 +111,13 @@ def conformalize(model: Model, X: Any, y: ArrayLike) -> Model:
     array([26.])
     """
     copy_frozen_part(model)
-    Nest.open(model).conformalize(X, y)
+    Nest.open(model).conformalize(X, y, sample_weight=sample_weight, strata=strata)
     return model
 
 
-def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
+def predict_frame(
+    model: Any, X: Any, confidence_level: float = 0.95, *, strata: ArrayLike | None = None
+) -> Any:
     """The median, the interval and the familiarity of each row, side by side.
 
     A detector on a regressor abstains as in `predict_interval`. A Dask frame stays lazy, and is
@@ -130,32 +143,37 @@ def predict_frame(model: Any, X: Any, confidence_level: float = 0.95) -> Any:
     """
     levels, nest = interval_levels(confidence_level), Nest.open(model)
     if hasattr(X, "map_partitions"):
+        if strata is not None:
+            raise ValueError(
+                "strata cannot be matched to the partitions of a Dask frame. Call predict_frame "
+                "on each partition, with X.map_partitions."
+            )
         snapshot = copy.deepcopy(model)
         compute = partial(_predict_partition, snapshot, confidence_level=confidence_level)
         return X.map_partitions(compute, meta=_COLUMNS)
 
-    distribution, p_values, familiar = distribution_and_familiarity(model, X)
+    distribution, p_values, familiar = distribution_and_familiarity(model, X, strata)
     quantiles = distribution.ppf([0.5, *levels])
     if is_outlier_detector(nest.core):
         quantiles[~familiar, 1:] = -np.inf, np.inf
     return frame_like(X, dict(zip(_COLUMNS, (*quantiles.T, p_values, familiar), strict=True)))
 
 
-def regressor_distribution(nest: Nest, X: Any) -> PredictiveDistribution:
+def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> PredictiveDistribution:
     """The nest's distribution, or that of the regressor inside its detector."""
     if is_outlier_detector(nest.core) and hasattr(nest.core, "predict_interval"):
-        return predict_distribution(nest.core.featurizer_, nest.prepare(X))
-    return nest.distribution(X)
+        return predict_distribution(nest.core.featurizer_, nest.prepare(X), strata=strata)
+    return nest.distribution(X, strata)
 
 
 def distribution_and_familiarity(
-    model: Any, X: Any
+    model: Any, X: Any, strata: Any = None
 ) -> tuple[PredictiveDistribution, np.ndarray, np.ndarray]:
     """The regressor's distribution, each row's p-value, and whether the row is familiar."""
     nest = Nest.open(model)
     # The steps of a Pipeline can cost more than the model, so they run once for both answers.
     rows = nest.prepare(X)
-    distribution = regressor_distribution(replace(nest, steps=[]), rows)
+    distribution = regressor_distribution(replace(nest, steps=[]), rows, strata)
     certified = innermost(nest.core)
     scores = -certified.call("score_samples", rows)
     reference, threshold = reference_and_threshold(certified.core)

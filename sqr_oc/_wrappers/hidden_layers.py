@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.featurizers import Featurizer, row_blocks
 from sqr_oc._wrappers.nest import innermost
@@ -25,6 +26,10 @@ class HiddenLayers(Featurizer):
         """The featurizer of a fitted model."""
         return cls(model, innermost(model).core._fitted.model)
 
+    @property
+    def standardiser(self) -> Standardiser:
+        return innermost(self.model).core._fitted.familiarity.featurizer.standardiser
+
     def training_blocks(self, table: Any) -> Iterator[Block]:
         return self.blocks(table, training=True)
 
@@ -36,7 +41,7 @@ class HiddenLayers(Featurizer):
                 "The regressor was refitted after the detector. Fit the detector again."
             )
         cells, encoder = core._cells(nest.prepare(table)), core._fitted.encoder
-        standardiser = encoder.standardiser
+        standardiser = self.standardiser
         extra = standardiser.novelty_if_left_out(cells) if training else np.zeros(len(cells), int)
         for rows in row_blocks(len(cells)):
             _, *layers = self.network.hidden(encoder.transform(cells[rows]))

@@ -9,9 +9,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sqr_oc._data.frames import weighted_rows
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.target_units import in_original_units, transform_target
 from sqr_oc.distributions import PredictiveDistribution
+
+
+def passed(**given: Any) -> dict[str, Any]:
+    """The arguments that are not None. A user's subclass need not know the others."""
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def is_ours(model: Any) -> bool:
@@ -46,28 +52,29 @@ class Nest:
             X = step.transform(X)
         return X
 
-    def call(self, method: str, X: Any, *args: Any) -> Any:
+    def call(self, method: str, X: Any, *args: Any, **given: Any) -> Any:
         """A method of the core, on prepared rows."""
         if not hasattr(self.core, method):
             raise TypeError(
                 f"This {type(self.core).__name__} has no {method}. Use a regressor such as "
                 "SQRRegressor, or a detector with featurizer=SQRRegressor()."
             )
-        return getattr(self.core, method)(self.prepare(X), *args)
+        return getattr(self.core, method)(self.prepare(X), *args, **given)
 
-    def distribution(self, X: Any) -> PredictiveDistribution:
+    def distribution(self, X: Any, strata: Any = None) -> PredictiveDistribution:
         """The core's distribution, in the units of the outermost y."""
-        distribution = self.call("predict_distribution", X)
+        distribution = self.call("predict_distribution", X, **passed(strata=strata))
         for transformer in reversed(self.target_transformers):
             distribution = in_original_units(distribution, transformer)
         return distribution
 
-    def conformalize(self, X: Any, y: Any) -> None:
+    def conformalize(self, X: Any, y: Any, **given: Any) -> None:
         """Calibrate the core. A monotone transformer changes no rank, so the guarantee holds."""
+        X, y, given = weighted_rows(X, y, **given)
         y = read_target(y)
         for transformer in self.target_transformers:
             y = transform_target(transformer, y)
-        self.call("conformalize", X, y)
+        self.call("conformalize", X, y, **given)
 
 
 def innermost(model: Any) -> Nest:

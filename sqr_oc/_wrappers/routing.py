@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from sqr_oc._wrappers.nest import Nest, is_ours
+from sqr_oc._wrappers.nest import Nest, is_ours, passed
 
 
 def router(wrapper: BaseEstimator, inner: Any) -> MetadataRouter:
@@ -32,13 +32,21 @@ def unaliased(inner: Any, given: dict[str, Any], routed: dict[str, Any]) -> dict
         for part in filter(is_ours, _parts(inner))
         for name, alias in _requests(part, "fit").items()
     }
-    given = {name: value for name, value in given.items() if value is not None}
-    return given | {names.get(alias, alias): value for alias, value in routed.items()}
+    return passed(**given) | {names.get(alias, alias): value for alias, value in routed.items()}
+
+
+def with_settings(inner: Any, **settings: Any) -> Any:
+    """A clone in which each of our estimators that has these parameters has these values."""
+    model = clone(inner)
+    for part in filter(is_ours, _parts(model)):
+        if settings.keys() <= part.get_params(deep=False).keys():
+            part.set_params(**settings)
+    return model
 
 
 def fit_copy(inner: Any, X: Any, y: Any, **given: Any) -> Any:
     """A fitted clone of one of our regressors, alone or wrapped. `given` reaches that regressor."""
-    given = {name: value for name, value in given.items() if value is not None}
+    given = passed(**given)
     if is_ours(inner) or not given:
         model = clone(inner).fit(X, y, **given)
     else:

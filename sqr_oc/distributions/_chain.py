@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqr_oc.distributions._maps import Map, Side
+from sqr_oc.distributions._maps import Map, Rows, Side
 
 
 @dataclass
@@ -29,13 +29,13 @@ class Chain(Map):
             total, v = total + step.log_slope(v), step.forward(v)
         return total
 
-    def select(self, rows: slice) -> "Chain":
+    def select(self, rows: Rows) -> "Chain":
         return Chain(tuple(step.select(rows) for step in self.maps))
 
     def row_kinks(self, n_rows: int) -> np.ndarray:
         """For each row, the probits at which any of the maps has a kink."""
         parts = []
         for i, step in enumerate(self.maps):
-            kinks = Chain(self.maps[:i]).inverse(step.kinks()[None], "left")
+            kinks = Chain(self.maps[:i]).inverse(np.atleast_2d(step.kinks()), "left")
             parts.append(np.broadcast_to(kinks, (n_rows, kinks.shape[1])))
         return np.hstack(parts)

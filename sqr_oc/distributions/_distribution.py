@@ -1,8 +1,7 @@
 """The one object that every prediction comes from."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.saving import upgraded
 from sqr_oc._support.vectors import interval_levels, read_levels
 from sqr_oc.distributions._chain import Chain
+from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.distributions._maps import Side
 from sqr_oc.distributions._moments import moment
-from sqr_oc.exceptions import CalibrationWarning
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,7 +42,10 @@ class PredictiveDistribution:
     _output: Chain  # from there to the user's units: bounds and transformers
     _typical: float  # a value in the midst of the training targets
     _atoms: np.ndarray  # the tied values, which can have a probability of their own
-    _n_calibration: int | None = None
+    _evidence: Evidence = field(default_factory=Evidence)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded(type(self), state))
 
     def __len__(self) -> int:
         return self._n_rows
@@ -59,7 +62,7 @@ class PredictiveDistribution:
             `(n,)` for one level, and `(n, k)` for a sequence, in the order given.
         """
         levels = read_levels(q)
-        self._warn_if_unsupported(min(levels.min(), 1 - levels.max()))
+        self._evidence.check(levels)
         values = self._at_probits(ndtri(levels).reshape(1, -1))
         return values if levels.ndim else values[:, 0]
 
@@ -168,14 +171,3 @@ class PredictiveDistribution:
             self._n_rows,
             width=1000,
         )
-
-    def _warn_if_unsupported(self, tail: float) -> None:
-        needed = math.ceil(min(1 / tail, 1e18) * (1 - 1e-9)) - 1
-        if self._n_calibration is not None and self._n_calibration < needed:
-            warnings.warn(
-                f"A level {tail:.3g} from the end needs {needed} calibration rows, but the model "
-                f"has {self._n_calibration}, so the answer is extrapolated and unproved. "
-                "Call conformalize with more rows, or ask for a less extreme level.",
-                CalibrationWarning,
-                stacklevel=3,
-            )

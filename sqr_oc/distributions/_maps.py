@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +12,7 @@ import numpy as np
 from sqr_oc.exceptions import TargetOverflowWarning
 
 Side = Literal["left", "right"]
+Rows = slice | np.ndarray
 
 # Set by a caller that has a fallback. A warnings filter would do, but is not safe under threads.
 RAISE_ON_OVERFLOW = ContextVar("raise_on_overflow", default=False)
@@ -32,10 +34,10 @@ class Map(ABC):
         """ln f'(v)."""
 
     def kinks(self) -> np.ndarray:
-        """The inputs at which the slope jumps."""
+        """The inputs at which the slope jumps: `(k,)` for all rows, or `(n, k)`."""
         return np.empty(0)
 
-    def select(self, rows: slice) -> "Map":
+    def select(self, rows: Rows) -> "Map":
         """The map for some of the rows."""
         return self
 
@@ -94,7 +96,7 @@ class PiecewiseLinear(Map):
     def kinks(self) -> np.ndarray:
         return self.knots[1:-1]
 
-    def select(self, rows: slice) -> Map:
+    def select(self, rows: Rows) -> Map:
         return self if len(self.values) == 1 else PiecewiseLinear(self.knots, self.values[rows])
 
     def _rises(self) -> np.ndarray:
@@ -111,6 +113,37 @@ def _pick(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
     if len(piece) == 1:
         return table[:, piece[0]]
     return np.take_along_axis(table, piece, axis=1)
+
+
+@dataclass
+class ByRow(Map):
+    """One of several shared maps for each row."""
+
+    maps: tuple[Map, ...]
+    which: np.ndarray
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return self._each(v, lambda one, part: one.forward(part))
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        return self._each(y, lambda one, part: one.inverse(part, side))
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return self._each(v, lambda one, part: one.log_slope(part))
+
+    def kinks(self) -> np.ndarray:
+        own = [one.kinks() for one in self.maps]
+        return np.array([np.resize(part, max(map(len, own))) for part in own])[self.which]
+
+    def select(self, rows: Rows) -> Map:
+        return ByRow(self.maps, self.which[rows])
+
+    def _each(self, v: np.ndarray, apply: Callable[[Map, np.ndarray], np.ndarray]) -> np.ndarray:
+        result = np.empty((len(self.which), v.shape[1]))
+        for i in np.unique(self.which):
+            rows = self.which == i
+            result[rows] = apply(self.maps[i], v if len(v) == 1 else v[rows])
+        return result
 
 
 @dataclass
@@ -154,7 +187,7 @@ class Mirror(Map):
     def kinks(self) -> np.ndarray:
         return -self.inner.kinks()
 
-    def select(self, rows: slice) -> Map:
+    def select(self, rows: Rows) -> Map:
         return Mirror(self.inner.select(rows))
 
 

@@ -5,7 +5,6 @@ from scipy import stats
 from sqr_oc import TransformedQuantileRegressor
 from sqr_oc._calibration import conformal
 from sqr_oc._calibration.out_of_fold import Probits
-from sqr_oc._data.splits import random_splits
 from sqr_oc._familiarity.p_values import Reference
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
@@ -61,11 +60,6 @@ def test_the_default_map_recovers_a_known_miscalibration():
     np.testing.assert_allclose(
         Probits(scores, np.ones(5000)).level_map().forward(z), 0.5 + 2 * z, atol=0.15
     )
-
-
-def test_five_members_hold_out_every_row_once():
-    held = [split.held for split in random_splits(1000, 5, 0.2, seed=0).held_out]
-    assert sorted(np.concatenate(held)) == list(range(1000))
 
 
 @pytest.mark.parametrize("n", [5, 19, 200])

@@ -6,7 +6,6 @@ import torch
 
 from sqr_oc import SQRRegressor
 from sqr_oc._data.rows import Rows
-from sqr_oc._data.splits import Split
 from sqr_oc._torch.feed import Feed
 
 
@@ -17,8 +16,8 @@ def test_each_epoch_has_every_row_with_its_own_features_and_weights(n, size, mem
     encoder = SQRRegressor(max_iter=1, random_state=0).fit(X, y)._fitted.encoder
     rows = Rows(encoder, X, y, np.zeros(n), weights)
     held_out = rng.permutation(n)[: members * (n // 5)].reshape(members, -1)
-    splits = [Split(~np.isin(np.arange(n), held), held) for held in held_out]
-    batches = Feed(rows, torch.device("cpu"), rng).training_batches(splits, -(-n // size))
+    splits = [~np.isin(np.arange(n), held) for held in held_out]
+    batches = Feed(rows, torch.device("cpu"), rng).training_batches(splits, size)
     for _ in range(3):
         seen = set()
         for batch in islice(batches, -(-n // size)):

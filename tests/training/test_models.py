@@ -12,7 +12,7 @@ FEATURES = np.random.default_rng(0).normal(size=(30, 5))
 
 def scrambled(kind, head, sizes, seed=0):
     generator = torch.Generator().manual_seed(seed)
-    settings = Settings(head, sizes, 3, 0.0, 1.0, 0.03, 0.0, 32, 10, False)
+    settings = Settings(head, sizes, 3, 0.0, 1.0, 0.03, 0.0, 32, 1, 10, False)
     model = kind(np.array([0, 0, 1, 2, 2]), settings, generator).eval()
     matrices, others = model.parameter_groups()
     with torch.no_grad():

@@ -1,0 +1,37 @@
+"""The cycles in a column of dates, whose cells are seconds on the local clock since 1970."""
+
+import numpy as np
+
+_HOUR, _DAY = 3600, 86_400
+_PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
+# A cycle gets smooth waves, and an indicator for each of its natural parts.
+_WAVES = {"day": 3, "week": 1, "year": 2}
+_PARTS = {"day": 24, "week": 7, "year": 0}
+_LEAST_TURNS = 1.5
+
+
+def cycles_in(seconds: np.ndarray) -> list[str]:
+    """The cycles that these dates go through more than once, and are fine enough to show."""
+    distinct = np.unique(seconds[~np.isnan(seconds)])
+    if len(distinct) < 2:
+        return []
+    step, span = np.median(np.diff(distinct)), distinct[-1] - distinct[0]
+    return [
+        cycle
+        for cycle, period in _PERIODS.items()
+        if span >= _LEAST_TURNS * period and step <= 0.6 * period
+    ]
+
+
+def width(cycle: str) -> int:
+    """The number of features of a cycle."""
+    return 2 * _WAVES[cycle] + _PARTS[cycle]
+
+
+def features(seconds: np.ndarray, cycle: str) -> np.ndarray:
+    """`(width, n)`. A gap gives zeros."""
+    within = seconds % _PERIODS[cycle]
+    angles = np.outer(np.arange(1, _WAVES[cycle] + 1), 2 * np.pi * within / _PERIODS[cycle])
+    part = within // (_HOUR if cycle == "day" else _DAY)
+    indicators = part == np.arange(_PARTS[cycle])[:, None]
+    return np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles), indicators]))

@@ -1,0 +1,113 @@
+"""Tell copies of a row from rows that are equal by chance, and from rows of earlier pieces.
+
+Equal rows are copies if the table's own frequencies make it unlikely that a row would be drawn
+that often. Few columns and a discrete target make it likely, and new rows will then repeat too.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.keys import cell_steps, mix, row_keys, steps
+
+# Equal rows are copies if chance would give less than this share of them.
+_UNLIKELY = 0.05
+# Fewer distinct rows than this are a list of cases, not a sample that was copied.
+_FEWEST = 10
+_REMEMBERED = 4096
+
+
+class Identities(NamedTuple):
+    """Rows have the same key exactly if they are copies."""
+
+    keys: np.ndarray
+    coarse: bool  # whether rows are often equal by chance
+
+    def originals(self) -> np.ndarray:
+        """Flags the first of each set of copies."""
+        flags = np.zeros(len(self.keys), bool)
+        flags[np.unique(self.keys, return_index=True)[1]] = True
+        return flags
+
+
+def identify(columns: Columns, cells: np.ndarray, targets: np.ndarray | None = None) -> Identities:
+    """Name the rows. Without coded `targets`, rows are compared by their cells alone."""
+    x = row_keys(columns, cells)
+    y = np.zeros(len(x), np.int64) if targets is None else steps(targets)
+    keys = mix(x, y)
+    _, first, sets, counts = np.unique(keys, True, True, True)
+    if len(first) == len(keys):
+        return Identities(mix(keys), False)
+
+    copied = _unlikely(columns, cells, x, y, first, counts)
+    # A row far commoner than the others is a usual case, such as all zeros.
+    copied &= (counts <= max(20, 10 * np.median(counts))) & (len(first) >= _FEWEST)
+    # Chance never makes every count a multiple of one number, but a join does.
+    common = np.gcd.reduce(counts) if len(first) >= 3 * _FEWEST else 1
+    size = np.where(copied, counts, common)
+    order, place = np.argsort(sets, kind="stable"), np.empty(len(keys), int)
+    place[order] = np.arange(len(keys)) - np.repeat(np.cumsum(counts) - counts, counts)
+    draw = place // size[sets]
+    return Identities(mix(keys, draw), bool(np.mean(draw > 0) > 0.01))
+
+
+def _unlikely(
+    columns: Columns,
+    cells: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    first: np.ndarray,
+    counts: np.ndarray,
+) -> np.ndarray:
+    """For each set of equal rows, whether chance falls far short of explaining it."""
+    n, expected = len(x), np.full(len(first), float(len(x)))
+    for j, column in enumerate(columns):
+        if expected[counts > 1].max() < 1e-3:
+            break
+        found, n_values = _frequency(cell_steps(columns, cells, slice(j, j + 1))[:, 0], first)
+        # Labels and small whole numbers recur by nature. Other values must show it in other rows.
+        whole = float(column.low).is_integer() and column.high - column.low < 2 * n_values
+        expected *= (found - (0 if whole or n_values < 3 else counts)) / n
+
+    _, same_x, n_same_x = np.unique(x, return_inverse=True, return_counts=True)
+    mates = n_same_x[same_x[first]] - counts
+    if np.average(mates[counts > 1] == 0, weights=counts[counts > 1]) > 0.9:
+        # The cells settle the target, so only they have to be equal by chance.
+        return expected < 6 * _UNLIKELY * counts
+    # The target's chance is its frequency elsewhere, or an even share of what its mates span.
+    low, high = np.full(len(n_same_x), np.inf), np.full(len(n_same_x), -np.inf)
+    np.minimum.at(low, same_x, y)
+    np.maximum.at(high, same_x, y)
+    step = np.diff(np.unique(y)).min()
+    even = (mates > 0) * step / ((high - low)[same_x[first]] + step)
+    chance = np.maximum((_frequency(y, first)[0] - counts) / n, even)
+    return np.maximum(expected, mates) * chance < _UNLIKELY * counts
+
+
+def _frequency(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, int]:
+    """How often each of these rows' values occurs, and how many values there are."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[which[rows]], len(counts)
+
+
+@dataclass
+class Seen:
+    """The smallest keys of the rows so far: all of a small table, or a fair sample of a large."""
+
+    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    def repeats(self, rows: Identities) -> np.ndarray:
+        """Flags the rows that came before. Those outside the sample go with the majority."""
+        found = np.isin(rows.keys, self.keys) & (not rows.coarse)
+        if len(self.keys) == _REMEMBERED:
+            unknown = rows.keys > self.keys[-1]
+            found[unknown] = 2 * found.sum() > np.count_nonzero(~unknown)
+        return found
+
+    def plus(self, keys: np.ndarray) -> "Seen":
+        """With these rows too."""
+        if len(keys) > 100 * _REMEMBERED:
+            keys = keys[keys <= np.partition(keys, 100 * _REMEMBERED)[100 * _REMEMBERED]]
+        return Seen(np.union1d(self.keys, keys)[:_REMEMBERED].copy())

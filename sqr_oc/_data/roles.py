@@ -1,0 +1,87 @@
+"""Find the columns that only name a row's group, or tell its time.
+
+New rows are bound to have new values there. Those must neither steer a prediction far from the
+training rows nor make a row unfamiliar.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.splits import Splits
+
+# If this share of held-out rows has a category of its own, a new category is no surprise.
+_OPEN_SHARE = 0.05
+_LABEL_SHARE = 0.9
+
+
+def with_roles(
+    columns: Columns, cells: np.ndarray, targets: np.ndarray | None, splits: Splits, own: np.ndarray
+) -> Columns:
+    """The records, with what the splits show. `own` flags one of each set of copies."""
+    dependence, records = splits.dependence, []
+    times, ranks = dependence.times, dependence.ranks
+    order = np.argsort([] if times is None else times)
+    for j, column in enumerate(columns):
+        values = cells[:, j]
+        if column.kind == "category":
+            column = _by_new_categories(column, values, splits, own)
+        elif j == columns.time or (times is not None and _moves_on(values[order], times[order])):
+            column = replace(column, watched=False)
+        elif ranks is not None and _numbers_groups(values[: len(ranks)], ranks):
+            # Groups such as years or doses have a trend worth keeping. Other numbers are names.
+            column = replace(column, watched=False)
+            if targets is None or not _has_trend(values[: len(ranks)], targets[: len(ranks)]):
+                column = _muted(column)
+        records.append(column)
+    return replace(columns, records=records)
+
+
+def _by_new_categories(
+    column: Column, codes: np.ndarray, splits: Splits, own: np.ndarray
+) -> Column:
+    known = codes >= 0
+    if not splits.dependence.declared:
+        counts = np.bincount(codes[known & own].astype(int))
+        alone = np.count_nonzero(counts == 1)
+        return replace(column, closed=bool(alone < max(_OPEN_SHARE * own.sum(), 2)))
+    new = np.concatenate(
+        [
+            ~np.isin(codes[held], codes[train])[~np.isnan(codes[held])]
+            for train, held in splits.held_out
+        ]
+    )
+    if new.size and new.mean() > _LABEL_SHARE:
+        return _muted(column)
+    return replace(column, closed=bool(new.sum() < max(_OPEN_SHARE * len(new), 2)))
+
+
+def _muted(column: Column) -> Column:
+    return replace(column, scale=0.0, edges=[], indicators=[], closed=False, watched=False)
+
+
+def _moves_on(values: np.ndarray, times: np.ndarray) -> bool:
+    """Whether a column only ever rises, or falls, with time: a year, a count of days, a serial."""
+    first = np.flatnonzero(np.diff(times, prepend=-np.inf))
+    low, high = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
+    steady = (high[:-1] <= low[1:]).all() or (low[:-1] >= high[1:]).all()
+    # A constant is no clock, and neither is a flag that was switched once.
+    return bool(steady and high.max() > low.min() and not np.isin(values, (0, 1)).all())
+
+
+def _numbers_groups(values: np.ndarray, ranks: np.ndarray) -> bool:
+    """Whether each group has a number of its own, in the labels' order or from a short range."""
+    _, first, which = np.unique(ranks, return_index=True, return_inverse=True)
+    numbers = values[first].astype(float)
+    if not (values == numbers[which]).all() or len(np.unique(numbers)) < len(numbers):
+        return False
+    gaps = np.diff(np.sort(numbers))
+    return bool((np.diff(numbers) > 0).all() or (len(gaps) and gaps.mean() < 2 * gaps.min()))
+
+
+def _has_trend(values: np.ndarray, targets: np.ndarray) -> bool:
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    means = np.bincount(which, targets) / counts
+    return bool(np.ptp(means) > 0 and spearmanr(np.arange(len(means)), means).pvalue < 1e-3)
