@@ -19,15 +19,15 @@ from sqr_oc import SQRRegressor
 def measure(data_dir: Path, table: str) -> dict[str, float]:
     X, fresh, y, y_fresh = train_test_split(*datasets.load(table, data_dir), random_state=0)
     model = SQRRegressor(n_members=5, random_state=0).fit(X[:5000], y[:5000])
-    fitted = model._fitted
+    fitted, [output] = model._fitted, model._fitted.outputs
 
     def medians(rows: object) -> np.ndarray:
-        values = fitted.model.member_values(fitted.encoder.transform(model._cells(rows)))
+        values = output.model.member_values(fitted.encoder.transform(model._cells(rows)))
         return values[..., values.shape[-1] // 2]
 
     # Five members hold out each training row once.
     held, new = medians(X[:5000]), medians(fresh)
-    errors = (new - fitted.target.encode(y_fresh)[0]) ** 2
+    errors = (new - output.target.encode(y_fresh).middle) ** 2
     spread = new.var(axis=0).mean()
     return {"understatement": spread / held.var(axis=0).mean(), "removed": spread / errors.mean()}
 

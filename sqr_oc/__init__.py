@@ -17,6 +17,7 @@ from sqr_oc._wrappers.functions import (
     predict_frame,
     predict_interval,
 )
+from sqr_oc._wrappers.totals import predict_total
 
 __version__ = "0.1.0"
 
@@ -32,6 +33,7 @@ __all__ = [
     "predict_distribution",
     "predict_frame",
     "predict_interval",
+    "predict_total",
 ]
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.calibration import Calibration
+from sqr_oc._calibration.links import RowLinks
+from sqr_oc._calibration.output import Output
 from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.encoder import Encoder
@@ -95,11 +97,11 @@ def _fitted(state: dict[str, Any]) -> Fitted:
     for i, middle, half in zip(encoder.ramp_inputs, middles, half_widths, strict=True):
         column = columns[encoder.standardiser.numeric[i]]
         column.edges = [*(column.edges or [float(middle - half)]), float(middle + half)]
+    level_map, n_rows, probits = map(state.pop, ["_level_map", "_n_calibration", "_scores"])
+    calibration = Calibration(level_map, n_rows, probits, links=RowLinks(n_rows=n_rows or np.inf))
     return Fitted(
         Encoder(columns, encoder.tallies),
-        state.pop("_target"),
-        network,
-        Calibration(*map(state.pop, ["_level_map", "_n_calibration", "_scores"])),
+        [Output(state.pop("_target"), network, calibration)],
         Familiarity(_hinges(familiarity.featurizer, columns), _certifier(familiarity.certifier)),
         Progress(
             state.pop("_seed"), state.pop("_n_seen"), state.pop("_architecture"), network.n_members

@@ -25,14 +25,16 @@ class Line:
 class LeastSquares:
     def fit(self, rows, splits, rng, start=None):
         def line(train):
-            return Line(np.linalg.lstsq(rows.features(train), rows.targets[train], rcond=1e-6)[0])
+            return Line(
+                np.linalg.lstsq(rows.features(train), rows.aimed().middle[train, 0], rcond=1e-6)[0]
+            )
 
         held_out = [
             HeldOut(line(split.train).values(held.features(slice(None))), np.zeros(len(held)))
             for split in splits.held_out
             for held in [rows.held_out(split, splits)]
         ]
-        return Learned(line(splits.learned), held_out, History())
+        return [Learned(line(splits.learned), held_out, History())]
 
 
 class LinearRegressor(SQRRegressor):

@@ -8,6 +8,7 @@ import numpy as np
 
 from sqr_oc._calibration import conformal
 from sqr_oc._calibration.horizon import Horizon
+from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.out_of_fold import OutOfFold, Probits
 from sqr_oc._data.cells import read_labels
 from sqr_oc._data.splits import ROWS_IN_ALL
@@ -37,39 +38,56 @@ class Calibration:
     held_out: Probits | None = None  # kept for later pieces to add to
     horizon: Horizon | None = None
     strata: list[Stratum] = field(default_factory=list)
+    value_map: tuple[Map, ...] = ()  # of the coded target, after the model
+    links: RowLinks = field(default_factory=RowLinks)
 
-    def with_held_out(self, found: OutOfFold, n_seen: int) -> "Calibration":
+    def with_held_out(self, found: OutOfFold | None, n_seen: int) -> "Calibration":
         """The default calibration, from these probits and the newest of the earlier ones."""
-        probits = found.probits
+        probits = found.probits if found else None
         if probits and self.held_out:
             keep = min(ROWS_IN_ALL, max(len(probits.values), n_seen // 2))
             probits = self.held_out.then(probits, keep)
         probits = probits or self.held_out
         if probits is None:
             return Calibration()
-        return Calibration((probits.level_map(),), len(probits.values), probits, found.horizon)
+        return Calibration(
+            (probits.level_map(),),
+            len(probits.values),
+            probits,
+            found.horizon if found else None,
+            links=self.links,
+        )
 
     def without_levels(self) -> "Calibration":
         """What `conformal` starts from."""
         return replace(self, level_map=(), n_rows=None, strata=[])
 
-    def conformal(self, probits: np.ndarray, weights: np.ndarray, strata: Any) -> "Calibration":
-        """Split conformal calibration on the probits of fresh rows, in place of this one."""
+    def conformal(self, probits: Probits, strata: Any) -> "Calibration":
+        """Split conformal calibration on the probits of fresh rows, in place of this one.
+
+        Censored rows have no rank, so with those the map is the likeliest one, and proves nothing.
+        """
 
         def calibrate(label: str, rows: np.ndarray) -> Stratum:
-            count = int(weights[rows].sum() / weights[rows].max() + 1e-9)
-            return Stratum(label, conformal.level_map(probits[rows], weights[rows]), count)
+            values, weights = probits.values[rows], probits.weights[rows]
+            count = int(weights.sum() / weights.max() + 1e-9)
+            if probits.highs is None:
+                return Stratum(label, conformal.level_map(values, weights), count)
+            return Stratum(
+                label, Probits(values, weights, None, probits.highs[rows]).level_map(), count
+            )
 
-        whole, parts = calibrate("", np.arange(len(probits))), []
+        n = len(probits.values)
+        whole, parts = calibrate("", np.arange(n)), []
         if strata is not None:
-            labels, which = read_labels(strata, len(probits), "strata")
+            labels, which = read_labels(strata, n, "strata")
             parts = [calibrate(label, which == i) for i, label in enumerate(labels)]
         if small := {part.label: part.n_rows for part in parts if part.n_rows < _FEW}:
             warnings.warn(
                 f"{len(small)} strata are too small for a proved 95% interval, which needs {_FEW} "
                 f"rows in each stratum: {dict([*small.items()][:5])}. Add rows, or merge strata.",
                 CalibrationWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
         return replace(self, level_map=(whole.level_map,), n_rows=whole.n_rows, strata=parts)
 

@@ -1,10 +1,10 @@
 """How errors grow with the time since the last training row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import ndtr
 
 # How far a drift is off, as a share of itself. Chosen on the ordered tuning tables.
 _DOUBT = 0.5
@@ -25,19 +25,22 @@ class Horizon:
 
     @classmethod
     def fit(
-        cls, end: float, leads: np.ndarray, knots: np.ndarray, values: np.ndarray, y: np.ndarray
+        cls,
+        end: float,
+        leads: np.ndarray,
+        knots: np.ndarray,
+        values: np.ndarray,
+        loss_of: Callable[[np.ndarray], float],
     ) -> "Horizon":
-        """The drift and walk of least pinball loss on held-out rows, `leads` after training."""
-        unit, levels = float(leads.max()), ndtr(knots)
-        size = np.abs(y - values[:, len(knots) // 2]).mean() + 1e-12
-        density = np.exp(-(knots**2) / 2)
+        """The drift and walk that give held-out rows, `leads` after training, the least loss."""
+        unit, middle, before = float(leads.max()), len(knots) // 2, abs(loss_of(values)) + 1e-12
+        size = np.mean(values[:, middle + 1] - values[:, middle - 1]) / (2 * knots[middle + 1])
 
         def make(parameters: np.ndarray) -> Horizon:
             return cls(end, unit, float(size * parameters[0]), float(size * abs(parameters[1])))
 
         def loss(parameters: np.ndarray) -> float:
-            error = y[:, None] - make(parameters).apply(end + leads, knots, values)
-            return float(np.mean(error * (levels - (error < 0)) @ density) / size)
+            return loss_of(make(parameters).apply(end + leads, knots, values)) / before
 
         simplex = [[0, 0.5], [0.5, 0.5], [0, 1.5]]
         options = {"initial_simplex": simplex, "xatol": 0.02, "fatol": 1e-4}

@@ -7,8 +7,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 from scipy.stats import rankdata
 
+from sqr_oc._calibration import by_chance
+from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._calibration.horizon import Horizon
 from sqr_oc._calibration.ranks import ranked
+from sqr_oc._data.keys import mix
 from sqr_oc._data.rows import Rows
 from sqr_oc._data.splits import Splits
 from sqr_oc._models.protocol import Learned
@@ -23,7 +26,8 @@ _UNDERSTATEMENT = 1.4
 _MOST_REMOVED = 0.6
 # The lower levels at which the map is fitted, each with the rows it takes to be worth fitting.
 _ANCHORS = {0.005: 1000, 0.025: 0, 0.07: 1000, 0.15: 0, 0.3: 1000}
-_STRETCHES = 8
+_LEVELS = np.arange(1, 20) / 20
+_PERIODS = 8
 _LEAST_WORTH = 5.0
 
 
@@ -35,17 +39,23 @@ class Probits:
     weights: np.ndarray
     # Rows that err together are worth fewer independent ones: this many, for a mean and a spread.
     worth: tuple[float, float] | None = None
+    highs: np.ndarray | None = None  # if given, each probit lies anywhere from its value to this
 
     def level_map(self) -> PiecewiseLinear:
         """The map from a nominal probit to the one that the held-out rows had."""
         values, chances, n = ranked(self.values, self.weights)
-        nominal = ndtri(chances)
         lower = ndtri([level for level, needed in _ANCHORS.items() if n >= needed])
         knots = np.r_[lower, 0, -lower[::-1]]
-        spread = max(np.ptp(np.interp([-1, 1], nominal, values)) / 2, 1 if n < 10 else 0)
         # With few independent rows, a new one lies further out than they do, as in Student's t.
         n_mean, n_spread = self.worth or (n, n)
         read = stdtrit(n_spread, ndtr(knots)) * np.sqrt(1 + 1 / n_mean) if self.worth else knots
+        if self.highs is not None:
+            weights = self.weights * (n_spread / self.weights.sum())
+            found = by_chance.level_map(self.values, self.highs, weights)
+            return PiecewiseLinear(knots, found.forward(read[None])) if self.worth else found
+
+        nominal = ndtri(chances)
+        spread = max(np.ptp(np.interp([-1, 1], nominal, values)) / 2, 1 if n < 10 else 0)
         beyond = read - read.clip(nominal[0], nominal[-1])
         fitted = np.interp(read, nominal, values) + spread * beyond + 1e-6 * knots
         # A median that is off by no more than its own noise is left alone.
@@ -58,48 +68,68 @@ class Probits:
         """The last `keep` of these probits followed by the newer ones."""
         values, weights = np.r_[self.values, newer.values], np.r_[self.weights, newer.weights]
         worth = self.worth and newer.worth and max(self.worth, newer.worth)
-        return Probits(values[-keep:], weights[-keep:], worth)
+        if self.highs is None and newer.highs is None:
+            return Probits(values[-keep:], weights[-keep:], worth)
+        highs = np.r_[self.limits()[1], newer.limits()[1]]
+        return Probits(values[-keep:], weights[-keep:], worth, highs[-keep:])
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Between what each probit lies."""
+        return self.values, self.values if self.highs is None else self.highs
 
 
 class OutOfFold(NamedTuple):
     """What the held-out rows say of the fitted model's errors on new rows."""
 
-    probits: Probits | None = None
-    horizon: Horizon | None = None
+    probits: Probits
+    held: np.ndarray  # the rows, the same for every target
+    horizon: Horizon | None
 
 
 def out_of_fold(
     learned: Learned, rows: Rows, splits: Splits, rng: np.random.Generator
-) -> OutOfFold:
-    """Gather the splits' held-out rows, and estimate the fitted model's probits from them."""
+) -> OutOfFold | None:
+    """Estimate the fitted model's probits, for `rows` that are aimed at its target."""
     index = np.concatenate([split.held for split in splits.held_out])
     if len(index) == 0:
-        return OutOfFold()
+        return None
     values, disagreement = map(np.concatenate, zip(*learned.held_out, strict=True))
     knots, times, horizon = learned.model.knots, splits.dependence.times, None
     if times is None:
+        # In an order that owes nothing to the table's, since later pieces displace the first.
         index, first = np.unique(index, return_index=True)
-        values, disagreement = values[first], disagreement[first]
-    targets = rows.jittered_targets(index, rng)
+        order = np.argsort(mix(index))
+        index, values, disagreement = index[order], values[first[order]], disagreement[first[order]]
+    coded, [chance] = rows.aimed().take(index), rows.by_chance
+    limits = np.hstack(coded.limits()) if chance else coded.jittered(rng)
+
+    def probits_of(values: np.ndarray) -> np.ndarray:
+        return PiecewiseLinear(knots, values).inverse(limits, "right").clip(-1e9, 1e9).T
+
+    def loss_of(values: np.ndarray) -> float:
+        if chance:
+            windows = limits + (limits[:, :1] == limits[:, 1:]) * np.array([-0.025, 0.025])
+            found = PiecewiseLinear(knots, values).inverse(windows, "right")
+            return float(by_chance.surprise(*found.T).mean())
+        errors = limits - PiecewiseLinear(knots, values).forward(ndtri(_LEVELS)[None])
+        return float(np.mean(errors * (_LEVELS - (errors < 0))))
+
     if times is not None:
         leads = np.concatenate(
             [times[held] - times[train].max() for train, held in splits.held_out]
         )
         if leads.max() > 0:
-            horizon = Horizon.fit(float(times.max()), leads, knots, values, targets)
-            values = horizon.apply(horizon.end + leads, knots, values)
+            horizon = Horizon.fit(float(times.max()), leads, knots, values, loss_of)
+            values, horizon = horizon.apply(horizon.end + leads, knots, values), horizon.doubted()
 
-    probits = (
-        PiecewiseLinear(knots, values).inverse(targets[:, None], "right")[:, 0].clip(-1e9, 1e9)
-    )
+    low, high = probits_of(values)[[0, -1]]
     worth = None
     if splits.dependence.declared:
-        worth = _worth(probits, index, splits)
-    else:
-        probits *= _shrinkage(disagreement, targets - values[:, len(knots) // 2])
-    order = rng.permutation(len(index))
+        worth = _worth(break_ties(low, high, rng), index, splits)
+    elif not chance:
+        low = low * _shrinkage(disagreement, limits[:, 0] - values[:, len(knots) // 2])
     return OutOfFold(
-        Probits(probits[order], rows.weights[index[order]], worth), horizon and horizon.doubted()
+        Probits(low, rows.weights[index], worth, high if chance else None), index, horizon
     )
 
 
@@ -114,12 +144,12 @@ def _shrinkage(disagreement: np.ndarray, errors: np.ndarray) -> float:
 
 
 def _worth(probits: np.ndarray, index: np.ndarray, splits: Splits) -> tuple[float, float] | None:
-    """The rows over their design effect, by groups or by stretches of time, whichever is less."""
+    """The rows over their design effect, by groups or by periods of time, whichever is less."""
     clusters, times = [], splits.dependence.times
     if splits.dependence.groups is not None:
         clusters.append(splits.units[index])
     if times is not None:
-        cuts = np.quantile(times[index], np.arange(1, _STRETCHES) / _STRETCHES)
+        cuts = np.quantile(times[index], np.arange(1, _PERIODS) / _PERIODS)
         clusters.append(cuts.searchsorted(times[index]))
     if not clusters:
         return None

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 
+from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._data.rows import Rows
 from sqr_oc._models.protocol import Model
 from sqr_oc._support.chunks import by_chunks, sample_rows
@@ -30,12 +31,13 @@ def warn_if_dependent(model: Model, rows: Rows, own: np.ndarray, rng: np.random.
     index, columns = np.flatnonzero(own), rows.encoder.columns
     if len(index) < _FEWEST_ROWS:
         return
+    targets = rows.aimed().middle[:, 0]
     sample = index[sample_rows(len(index), min(_SEARCHED_ROWS, 2 * 10**6 // len(columns)), rng)]
     cells = np.nan_to_num(rows.cells[sample].astype(float), nan=-1e30).clip(-1e30, 1e30)
     counted = [np.unique(column, return_counts=True) for column in cells.T]
 
     for j in _fingerprints(cells, counted):
-        if _knowing_the_group_helps(cells, rows.targets[sample], j, rng):
+        if _knowing_the_group_helps(cells, targets[sample], j, rng):
             return _warn(
                 f"The rows look grouped: those with the same value in column {columns.mention(j)} "
                 "have much the same error. If new rows will come from new groups, such as new "
@@ -136,16 +138,20 @@ def _errors_follow_on(
 ) -> bool:
     """Whether the errors of neighbours in this order correlate."""
     order = order[max(0, len(order) - _MOST_ROWS) // 2 :][:_MOST_ROWS]
-    changes = np.diff(rows.targets[order])
+    coded = rows.aimed().take((slice(None), 0))
+    changes = np.diff(coded.middle[order])
     if min(np.sum(changes > 0), np.sum(changes < 0)) <= 0.1 * np.count_nonzero(changes):
         return False  # sorted by the target
     values = by_chunks(
         lambda part: model.values(rows.features(order[part])), len(order), model.row_cost
     )
-    targets = rows.jittered_targets(order, rng)
-    if np.var(targets - values[:, len(model.knots) // 2]) < slight * np.var(rows.targets):
+    if np.var(coded.middle[order] - values[:, len(model.knots) // 2]) < slight * np.var(
+        coded.middle
+    ):
         return False
-    ranks = rankdata(PiecewiseLinear(model.knots, values).inverse(targets[:, None], "right"))
+    own = PiecewiseLinear(model.knots, values)
+    low, high = (own.inverse(limit[:, None], "right")[:, 0] for limit in coded.take(order).limits())
+    ranks = rankdata(break_ties(low, high, rng))
     ranks -= ranks.mean()
     correlation = ranks[1:] @ ranks[:-1] / max(ranks @ ranks, 1)
     return bool(correlation > max(_CORRELATION, _SURE / np.sqrt(len(order))))

@@ -30,6 +30,7 @@ class Column:
     edges: list[float] = field(default_factory=list)  # of the ramps, in standardised units
     indicators: list[int] = field(default_factory=list)  # the categories that have one
     cycles: list[str] = field(default_factory=list)  # of a date: its day, week or year
+    direction: int = 0  # 1 or -1 if predictions must rise or fall with it
 
     # How it is judged unfamiliar.
     low: float = np.nan  # NaN if the column was empty

@@ -17,6 +17,8 @@ _UNLIKELY = 0.05
 # Fewer distinct rows than this are a list of cases, not a sample that was copied.
 _FEWEST = 10
 _REMEMBERED = 4096
+# With few columns, the target alone must tell rows apart, so it is compared more finely.
+_FINER = 8
 
 
 class Identities(NamedTuple):
@@ -35,7 +37,7 @@ class Identities(NamedTuple):
 def identify(columns: Columns, cells: np.ndarray, targets: np.ndarray | None = None) -> Identities:
     """Name the rows. Without coded `targets`, rows are compared by their cells alone."""
     x = row_keys(columns, cells)
-    y = np.zeros(len(x), np.int64) if targets is None else steps(targets)
+    y = np.zeros(len(x), np.int64) if targets is None else _target_keys(targets)
     keys = mix(x, y)
     _, first, sets, counts = np.unique(keys, True, True, True)
     if len(first) == len(keys):
@@ -53,6 +55,14 @@ def identify(columns: Columns, cells: np.ndarray, targets: np.ndarray | None = N
     return Identities(mix(keys, draw), bool(np.mean(draw > 0) > 0.01))
 
 
+def _target_keys(targets: np.ndarray) -> np.ndarray:
+    """The steps of one target. Several have no order, so theirs are scrambled into one number."""
+    keys, *others = steps(_FINER * targets).reshape(len(targets), -1).T
+    for other in others:
+        keys = (mix(mix(keys), other) >> np.uint64(12)).astype(np.int64)
+    return keys
+
+
 def _unlikely(
     columns: Columns,
     cells: np.ndarray,
@@ -66,10 +76,12 @@ def _unlikely(
     for j, column in enumerate(columns):
         if expected[counts > 1].max() < 1e-3:
             break
-        found, n_values = _frequency(cell_steps(columns, cells, slice(j, j + 1))[:, 0], first)
+        found, beside, n_values = _frequency(
+            cell_steps(columns, cells, slice(j, j + 1))[:, 0], first
+        )
         # Labels and small whole numbers recur by nature. Other values must show it in other rows.
         whole = float(column.low).is_integer() and column.high - column.low < 2 * n_values
-        expected *= (found - (0 if whole or n_values < 3 else counts)) / n
+        expected *= (found if whole or n_values < 3 else np.maximum(found - counts, beside)) / n
 
     _, same_x, n_same_x = np.unique(x, return_inverse=True, return_counts=True)
     mates = n_same_x[same_x[first]] - counts
@@ -82,14 +94,17 @@ def _unlikely(
     np.maximum.at(high, same_x, y)
     step = np.diff(np.unique(y)).min()
     even = (mates > 0) * step / ((high - low)[same_x[first]] + step)
-    chance = np.maximum((_frequency(y, first)[0] - counts) / n, even)
+    found, beside, _ = _frequency(y, first)
+    chance = np.maximum(np.maximum(found - counts, beside) / n, even)
     return np.maximum(expected, mates) * chance < _UNLIKELY * counts
 
 
-def _frequency(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, int]:
-    """How often each of these rows' values occurs, and how many values there are."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return counts[which[rows]], len(counts)
+def _frequency(steps: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """How often each of these rows' steps occurs, and the steps beside it; and how many do."""
+    values, which, counts = np.unique(steps, return_inverse=True, return_counts=True)
+    touching = np.diff(values) == 1
+    beside = (np.r_[0, counts[:-1] * touching] + np.r_[counts[1:] * touching, 0]) / 2
+    return counts[which[rows]], beside[which[rows]], len(counts)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Cells to the features that a model reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -26,47 +26,64 @@ class Encoder(SavesFieldsOnly):
     """
 
     columns: Columns
-    tallies: dict[int, np.ndarray]  # column: each category's sum of targets, and of weights
+    tallies: dict[int, np.ndarray]  # column: each category's sum of each target, and of weights
+    # How far past its training range a column is followed, as a share of that range.
+    reach: float = np.inf
 
     @classmethod
-    def of(cls, columns: Columns) -> "Encoder":
+    def of(cls, columns: Columns, n_targets: int, reach: float) -> "Encoder":
         """An encoder whose category means stay 0 until `tallied`."""
         tallies = {
-            j: np.zeros((2, column.n_categories + 1))
+            j: np.zeros((n_targets + 1, column.n_categories + 1))
             for j, column in enumerate(columns)
             if column.n_categories > len(column.indicators) > 0
         }
-        return cls(columns, tallies)
+        return cls(columns, tallies, reach)
 
     @cached_property
     def standardiser(self) -> Standardiser:
         """The source of the first features."""
-        return Standardiser(self.columns)
+        return Standardiser(self.columns, reach=self.reach)
 
     @cached_property
     def gates(self) -> np.ndarray:
         """The gate of each feature. A column has one, another for its ramps, and one a cycle."""
         owners = self.standardiser.owners
         ramps = owners[self._ramps[0]] + len(self.columns)
+        means = [j for j, tally in self.tallies.items() for _ in tally[1:]]
         first = 2 * len(self.columns)
         widths = [calendar.width(cycle) for _, cycle in self._cycles]
         cycles = [first + i for i, width in enumerate(widths) for _ in range(width)]
-        return np.r_[owners, ramps, list(self.tallies), cycles].astype(int)
+        return np.r_[owners, ramps, means, cycles].astype(int)
+
+    @property
+    def n_means(self) -> int:
+        """The number of features that are category means."""
+        return sum(len(tally) - 1 for tally in self.tallies.values())
+
+    @property
+    def signs(self) -> tuple[int, ...]:
+        """For each feature, 1 or -1 if predictions must rise or fall with it, and else 0."""
+        numeric, signs = self.standardiser.numeric, np.zeros(len(self.gates), int)
+        directions = np.array([self.columns[j].direction for j in numeric], int)
+        signs[: len(numeric)] = directions
+        signs[len(self.standardiser.owners) :][: len(self._ramps[0])] = directions[self._ramps[0]]
+        return tuple(signs.tolist())
 
     def tallied(self, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Encoder":
         """This encoder with these rows in its category means. A negative weight takes one out."""
-        tallies, amounts = {}, (weights * np.clip(targets, -4, 4), weights)
+        tallies, amounts = {}, (*(weights * np.clip(targets, -4, 4).T), weights)
         for j, old in self.tallies.items():
             slots = _slots(cells[:, j], old)
             added = np.array([np.bincount(slots, amount, old.shape[1]) for amount in amounts])
             added[:, -1] = 0
-            tallies[j] = np.where(old[1] + added[1] > 1e-9, old + added, 0)
-        return Encoder(self.columns, tallies)
+            tallies[j] = np.where(old[-1] + added[-1] > 1e-9, old + added, 0)
+        return replace(self, tallies=tallies)
 
     def category_means(self, cells: np.ndarray) -> np.ndarray:
-        """`(n, len(tallies))`, shrunk towards 0."""
+        """`(n, n_means)`, shrunk towards 0."""
         found = [tally[:, _slots(cells[:, j], tally)] for j, tally in self.tallies.items()]
-        means = [total / (weight + _PRIOR_ROWS) for total, weight in found]
+        means = [total / (weight + _PRIOR_ROWS) for *totals, weight in found for total in totals]
         return np.reshape(means, (len(means), len(cells))).T
 
     def transform(
@@ -85,7 +102,7 @@ class Encoder(SavesFieldsOnly):
         ramps.clip(-_RAMP_HEIGHT, _RAMP_HEIGHT, out=ramps)
         if self.tallies:
             means = self.category_means(cells) if means is None else means
-            features[last : (last := last + len(self.tallies))] = means.T
+            features[last : (last := last + self.n_means)] = means.T
         for j, cycle in self._cycles:
             waves = calendar.features(cells[:, j], cycle)
             features[last : (last := last + len(waves))] = waves

@@ -10,9 +10,9 @@ from narwhals import dependencies as kinds
 from scipy import sparse
 
 from sqr_oc._data.cells import RawColumn
-from sqr_oc._support.vectors import one_target, read_weights
+from sqr_oc._support.vectors import read_weights, targets_of
 
-_BY_ROW = ("groups", "strata")
+_BY_ROW = ("groups", "strata", "censored")
 
 
 def as_table(X: Any) -> Any:
@@ -97,7 +97,7 @@ def drop_unweighted(
 
 def weighted_rows(X: Any, y: Any, **given: Any) -> tuple[Any, np.ndarray, dict[str, Any]]:
     """X, y and the arguments that were given, less the rows of weight zero."""
-    y = one_target(y, X.shape[0] if hasattr(X, "shape") else None)
+    y = targets_of(y, X.shape[0] if hasattr(X, "shape") else None)
     given = {name: value for name, value in given.items() if value is not None}
     if "sample_weight" in given:
         weights = read_weights(given["sample_weight"], len(y))

@@ -1,22 +1,24 @@
 """Labelled rows, ready for training or calibration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sqr_oc._data.encoder import Encoder
 from sqr_oc._data.splits import Split, Splits
+from sqr_oc._data.target import Coded
 
 
 @dataclass
 class Rows:
-    """Cells, the stretch of each coded target, and weights with mean 1."""
+    """Cells, their coded targets `(n, m)`, and weights with mean 1."""
 
     encoder: Encoder
     cells: np.ndarray
-    targets: np.ndarray
-    widths: np.ndarray
+    coded: Coded
     weights: np.ndarray
+    by_chance: tuple[bool, ...] = (False,)  # for each target that is aimed at
+    aim: slice = field(default_factory=lambda: slice(None))
     category_means: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -27,9 +29,14 @@ class Rows:
         means = None if self.category_means is None else self.category_means[index]
         return self.encoder.transform(self.cells[index], means, dtype)
 
-    def jittered_targets(self, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The targets of these rows, each drawn uniformly from its stretch."""
-        return self.targets[index] + self.widths[index] * rng.uniform(-0.5, 0.5, index.shape)
+    def aimed(self) -> Coded:
+        """The targets to learn: all of them, or one."""
+        return self.coded.take((slice(None), self.aim))
+
+    def aimed_at(self, target: int) -> "Rows":
+        """These rows, with the same features, for one target alone."""
+        own = slice(target, target + 1)
+        return replace(self, by_chance=self.by_chance[own], aim=own)
 
     def tallied(self, splits: Splits, repeated: np.ndarray) -> "Rows":
         """These rows, with those not `repeated` from earlier pieces added to the category means.
@@ -37,8 +44,8 @@ class Rows:
         Each row trains on its fold's means, or a model would learn to read its own target there.
         """
         weights = self.weights * splits.learned * ~repeated
-        rows = replace(self, encoder=self.encoder.tallied(self.cells, self.targets, weights))
-        rows.category_means = np.zeros((len(self), len(self.encoder.tallies)))
+        rows = replace(self, encoder=self.encoder.tallied(self.cells, self.coded.middle, weights))
+        rows.category_means = np.zeros((len(self), self.encoder.n_means))
         for train, held in splits.folds if self.encoder.tallies else []:
             encoder = rows._without(splits.learned & ~train)
             rows.category_means[held] = encoder.category_means(self.cells[held])
@@ -52,10 +59,10 @@ class Rows:
             if not column.watched and split.train.any():
                 seen = self.cells[split.train, j]
                 records[j] = replace(column, low=np.fmin.reduce(seen), high=np.fmax.reduce(seen))
-        encoder = Encoder(replace(encoder.columns, records=records), encoder.tallies)
+        encoder = replace(encoder, columns=replace(encoder.columns, records=records))
         return Rows(
-            encoder, self.cells[held], self.targets[held], self.widths[held], self.weights[held]
+            encoder, self.cells[held], self.coded.take(held), self.weights[held], self.by_chance
         )
 
     def _without(self, rows: np.ndarray) -> Encoder:
-        return self.encoder.tallied(self.cells, self.targets, -self.weights * rows)
+        return self.encoder.tallied(self.cells, self.coded.middle, -self.weights * rows)

@@ -90,7 +90,7 @@ def make_splits(
 
 
 def _window(places: np.ndarray, start: float, width: float, among: np.ndarray) -> Split:
-    """Hold out a stretch of the places, which wrap around."""
+    """Hold out a run of the places, which wrap around."""
     held = (places - start + 1e-12) % 1 < width
     return Split(among & ~held, np.flatnonzero(among & held))
 
@@ -123,7 +123,7 @@ def _forward(
 
 
 def _forward_folds(times: np.ndarray, places: np.ndarray | None) -> list[Split]:
-    """Each stretch of time learns from those before it: with groups, from other groups'."""
+    """Each period learns from those before it: with groups, from other groups'."""
     ends = np.unique(np.quantile(times, np.arange(1, _FORWARD_FOLDS + 1) / _FORWARD_FOLDS))
     fold = np.zeros(len(times)) if places is None else 1 + (places * _FOLDS).astype(int)
     return [

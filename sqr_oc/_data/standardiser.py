@@ -10,9 +10,10 @@ class Standardiser:
     """Gives, in order, standardised numbers, gap indicators and category indicators.
 
     A column that is not watched is held within its training range, or with `watching`, ignored.
+    The others are held within `reach` times their range of it.
     """
 
-    def __init__(self, columns: Columns, *, watching: bool = False) -> None:
+    def __init__(self, columns: Columns, *, watching: bool = False, reach: float = np.inf) -> None:
         self.numeric = np.setdiff1d(np.arange(len(columns)), columns.categorical).astype(int)
         numbers = [columns[j] for j in self.numeric]
         self._centre = np.array([column.centre for column in numbers])
@@ -20,8 +21,10 @@ class Standardiser:
         watched = np.array([column.watched for column in numbers], bool)
         self._constant = self.numeric[np.isinf(self._scale) & watched]
         self._scale[~watched & watching] = np.inf
-        self._held = np.flatnonzero(~watched)
-        self._range = np.array([(numbers[i].low, numbers[i].high) for i in self._held]).T
+        low, high = np.array([(column.low, column.high) for column in numbers]).reshape(-1, 2).T
+        with np.errstate(over="ignore", invalid="ignore"):
+            margin = np.where(watched, np.inf if np.isinf(reach) else reach * (high - low), 0)
+            self._low, self._high = np.fmax(low - margin, -np.inf), np.fmin(high + margin, np.inf)
         self._has_gaps = np.array([column.has_gaps for column in columns])
         pairs = [(j, code) for j, column in enumerate(columns) for code in column.indicators]
         self._indicated, self._codes = np.array(pairs, int).reshape(-1, 2).T
@@ -80,9 +83,7 @@ class Standardiser:
         return count
 
     def _standardise(self, cells: np.ndarray) -> np.ndarray:
-        z = cells[:, self.numeric].astype(float, copy=False)
-        if len(self._held):
-            z[:, self._held] = z[:, self._held].clip(*self._range)
+        z = cells[:, self.numeric].clip(self._low, self._high)
         with np.errstate(over="ignore"):
             z -= self._centre
             z /= self._scale

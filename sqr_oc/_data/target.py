@@ -1,36 +1,121 @@
-"""The target as the network sees it, and the way back."""
+"""The target as a model sees it, and the way back."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from sqr_oc._data.ties import Ties
+from sqr_oc._data.scaling import centre_and_scale
+from sqr_oc._data.ties import Ties, tied_among
+from sqr_oc._data.warp import choose_warp
 from sqr_oc.distributions._maps import Affine, Map, PiecewiseLinear
 
 # No network predicts this far out, so a stretch that long acts as a bound, and yet a target beyond
 # it keeps a finite probit.
 _FAR = 1e3
+# One value with this share of the rows is too heavy for the pinball loss to weigh rightly.
+_HEAVY = 0.2
+# The share of a stretch that is left between it and the next, for values not yet seen.
+_GAP = 1e-4
+
+
+class Coded(NamedTuple):
+    """Coded targets. Each field has their shape."""
+
+    middle: np.ndarray
+    width: np.ndarray  # of its stretch; 0 for an untied value
+    beyond: np.ndarray  # 1 or -1 if the target may lie anywhere above or below that, or else 0
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Between what each target is known to lie."""
+        low, high = self.middle - self.width / 2, self.middle + self.width / 2
+        return np.where(self.beyond < 0, -np.inf, low), np.where(self.beyond > 0, np.inf, high)
+
+    def jittered(self, rng: np.random.Generator) -> np.ndarray:
+        """Each target at a uniform draw from its stretch."""
+        return self.middle + self.width * rng.uniform(-0.5, 0.5, self.middle.shape)
+
+    def take(self, index: Any) -> "Coded":
+        """The targets at a NumPy index."""
+        return Coded(*(part[index] for part in self))
 
 
 @dataclass
 class TargetCoding:
-    """Scales the target, and spreads each tied value over its stretch."""
+    """Scales and bends the target, and spreads each tied value over its stretch."""
 
     ties: Ties
     decode: Map
+    # Whether to learn the chance of each target's stretch, and not to minimise the pinball loss.
+    by_chance: bool = False
+    span: tuple[float, float] | None = None  # of the training targets
 
     @classmethod
-    def of(cls, ties: Ties) -> "TargetCoding":
-        """The coding for these ties."""
-        if len(ties.values) == 0:
-            return cls(ties, Affine(ties.centre, ties.scale))
-        knots, values = np.c_[ties.low, ties.high].ravel(), np.repeat(ties.values, 2)
-        knots[0] -= _FAR * ties.floor
-        knots[-1] += _FAR * ties.ceiling
-        step = max(ties.scale, 1e-6 * np.abs(values).max())
-        knots = np.r_[knots[0] - step / ties.scale, knots, knots[-1] + step / ties.scale]
-        values = np.r_[values[0] - step, values, values[-1] + step]
-        return cls(ties, PiecewiseLinear(knots, values[None]))
+    def plain(cls, y: np.ndarray, *, by_chance: bool = False) -> "TargetCoding":
+        """Scaling alone. Only a constant target counts as tied."""
+        (centre, scale), span = centre_and_scale(y), (float(y.min()), float(y.max()))
+        if scale == 0:
+            ties = Ties(
+                np.array([centre]), np.array([-1.0]), np.array([1.0]), centre, 1, True, True
+            )
+            return cls(ties, _decoder(ties), span=span)
+        none = np.empty(0)
+        return cls(Ties(none, none, none, centre, scale), Affine(centre, scale), by_chance, span)
+
+    @classmethod
+    def of(
+        cls, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+    ) -> "TargetCoding":
+        """The coding that suits this target. The cells show whether rows differ in size."""
+        plain = cls.plain(y, by_chance=bool(censored.any()))
+        if plain.is_constant:
+            return plain
+        values, which, counts = np.unique(y, return_inverse=True, return_counts=True)
+        seen = np.bincount(which, ~censored).astype(int)
+        tied = np.zeros(len(values), bool)
+        tied[seen > 0] = tied_among(seen[seen > 0])
+        ends = bool(tied[0]), bool(tied[-1] and seen[-1] == counts[-1])
+        if tied[seen > 0].all() or (seen * tied).max() >= _HEAVY * len(y):
+            return cls._by_rank(plain, values, counts, tied, ends)
+
+        warp = choose_warp(y, cells, rng)
+        if warp is None and not tied.any():
+            return plain
+        bend = warp or (lambda y: y)
+        centre, scale = centre_and_scale(bend(y))
+        spikes, widths = values[tied], seen[tied] / len(y)
+        corners = np.setdiff1d(warp.corners(y), spikes) if warp else values[:0]
+        z, bends = ((bend(v) - centre) / scale for v in (spikes, corners))
+        opened = np.r_[0, np.cumsum(widths)] - widths[z < 0].sum()
+        typical = (float(np.median(y)), float(np.ptp(y))) if warp else (centre, scale)
+        ties = Ties(spikes, z + opened[:-1], z + opened[1:], *typical, *ends)
+        decode = _decoder(ties, bends + opened[spikes.searchsorted(corners)], corners)
+        return cls(ties, decode, plain.by_chance, plain.span)
+
+    @classmethod
+    def _by_rank(
+        cls,
+        plain: "TargetCoding",
+        values: np.ndarray,
+        counts: np.ndarray,
+        tied: np.ndarray,
+        ends: tuple[bool, bool],
+    ) -> "TargetCoding":
+        """Place each value at the probit of its rank, so that the coded target is normal."""
+        below = np.r_[0, np.cumsum(counts)] / counts.sum()
+        edges = ndtri(below)
+        edges[[0, -1]] = edges[1] - 1, edges[-2] + 1
+        margin = _GAP * np.diff(edges)
+        low, high = (edges[:-1] + margin)[tied], (edges[1:] - margin)[tied]
+        ties = Ties(values[tied], low, high, plain.ties.centre, plain.ties.scale, *ends)
+        # The untied values are joined by a few straight lines, closest together in their tails.
+        free = np.flatnonzero(~tied)
+        if len(free):
+            ranks = np.cumsum(counts[free]) / counts[free].sum()
+            free = free[np.unique(ranks.searchsorted(np.r_[0, ndtr(np.arange(-2.4, 3.3, 0.4)), 1]))]
+        places = ndtri((below[free] + below[free + 1]) / 2)
+        return cls(ties, _decoder(ties, places, values[free]), True, plain.span)
 
     @property
     def is_constant(self) -> bool:
@@ -51,10 +136,11 @@ class TargetCoding:
             )
         return self
 
-    def encode(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The middle and the width of each value's stretch. An untied value has width 0."""
+    def encode(self, y: np.ndarray, censored: np.ndarray | None = None) -> Coded:
+        """A censored target is known only to lie above its value, and above all of its stretch."""
         ties = self.ties
         middle, width = self.decode.inverse(y[None], "left")[0], np.zeros(len(y))
+        beyond = np.zeros(len(y), np.int8)
         if len(ties.values):
             middle[y < ties.values[0]] += _FAR * ties.floor
             middle[y > ties.values[-1]] -= _FAR * ties.ceiling
@@ -62,4 +148,34 @@ class TargetCoding:
             tied = ties.values[stretch] == y
             middle[tied] = ((ties.low + ties.high) / 2)[stretch[tied]]
             width[tied] = (ties.high - ties.low)[stretch[tied]]
-        return middle.clip(-_FAR, _FAR), width
+            if self.by_chance:
+                beyond[(y <= ties.values[0]) & ties.floor] = -1
+                beyond[(y >= ties.values[-1]) & ties.ceiling] = 1
+        if censored is not None:
+            middle[censored] += width[censored] / 2
+            width[censored], beyond[censored] = 0, 1
+        return Coded(middle.clip(-_FAR, _FAR), width, beyond)
+
+
+def _decoder(ties: Ties, places: np.ndarray | None = None, values: np.ndarray | None = None) -> Map:
+    """Flat on each stretch, straight through the further points, and straight on beyond them."""
+    knots, y = np.c_[ties.low, ties.high].ravel(), np.repeat(ties.values, 2)
+    if places is not None and values is not None:
+        order = np.argsort(np.r_[knots, places], kind="stable")
+        knots, y = np.r_[knots, places][order], np.r_[y, values][order]
+        rising = np.r_[True, np.diff(knots) > 0]
+        knots, y = knots[rising], y[rising]
+    step = max(ties.scale, 1e-6 * np.abs(y).max())
+    if y[0] == y[1]:
+        knots[0] -= _FAR * ties.floor
+        knots, y = np.r_[knots[0] - step / ties.scale, knots], np.r_[y[0] - step, y]
+    if y[-1] == y[-2]:
+        knots[-1] += _FAR * ties.ceiling
+        knots, y = np.r_[knots, knots[-1] + step / ties.scale], np.r_[y, y[-1] + step]
+    return PiecewiseLinear(knots, y[None])
+
+
+def encode_all(targets: list[TargetCoding], Y: np.ndarray, censored: np.ndarray) -> Coded:
+    """Several targets side by side, `(n, m)`."""
+    parts = [target.encode(y, cut) for target, y, cut in zip(targets, Y.T, censored.T, strict=True)]
+    return Coded(*map(np.column_stack, zip(*parts, strict=True)))

@@ -9,13 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqr_oc._data.scaling import centre_and_scale
-
 # A target is discrete when two rows often tie and a new value is rare.
 _TIE_CHANCE = 0.05
 _NEW_VALUE_CHANCE = 0.02
 _SPIKE_SHARE = 0.02
-_GAP = 1e-4
 
 
 @dataclass
@@ -31,26 +28,26 @@ class Ties:
     floor: bool = False
     ceiling: bool = False
 
-    @classmethod
-    def find(cls, y: np.ndarray, *, spread: bool = True) -> "Ties":
-        """The ties in y. Without `spread`, only a constant target counts as tied."""
-        values, counts = np.unique(y, return_counts=True)
-        centre, scale = centre_and_scale(y)
-        if scale == 0:
-            return cls(np.array([centre]), np.array([-1.0]), np.array([1.0]), centre, 1, True, True)
-        shares = counts / len(y)
-        z = (values - centre) / scale
-        if not spread:
-            tied = np.zeros(len(values), bool)
-        elif shares @ shares >= _TIE_CHANCE and shares[counts == 1].sum() < _NEW_VALUE_CHANCE:
-            # Each stretch reaches halfway to its neighbours, less a gap for values not yet seen.
-            reach = np.diff(z) * (0.5 - _GAP)
-            low, high = z - np.r_[reach[0], reach], z + np.r_[reach, reach[-1]]
-            return cls(values, low, high, centre, scale, True, True)
-        else:
-            beside = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
-            beside[[0, -1]] = 0
-            tied = (counts >= max(5, _SPIKE_SHARE * len(y))) & (counts >= 3 * beside)
-        widths = shares[tied]
-        high = z[tied] + np.cumsum(widths) - widths[z[tied] < 0].sum()
-        return cls(values[tied], high - widths, high, centre, scale, bool(tied[0]), bool(tied[-1]))
+
+def tied_among(counts: np.ndarray) -> np.ndarray:
+    """Flags the tied values, given how often each distinct value occurs, in order."""
+    n = counts.sum()
+    shares = counts / n
+    # One heavy value makes ties common, so the others must repeat among themselves too.
+    rest = np.delete(counts, counts.argmax())
+    lone = np.count_nonzero(rest == 1)
+    if (
+        shares @ shares >= _TIE_CHANCE
+        and lone < _NEW_VALUE_CHANCE * n
+        and lone <= 2 + rest.sum() / 4
+    ):
+        return np.ones(len(counts), bool)
+    beside = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
+    beside[[0, -1]] = 0
+    return (counts >= max(5, _SPIKE_SHARE * n)) & (counts >= 3 * beside)
+
+
+def tied_values(y: np.ndarray) -> np.ndarray:
+    """The values of y that get a probability of their own."""
+    values, counts = np.unique(y, return_counts=True)
+    return values[tied_among(counts) | (len(values) == 1)]

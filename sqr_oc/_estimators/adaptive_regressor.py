@@ -94,8 +94,13 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         X, y, given = self._arguments(
             X, y, routed, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
         )
+        if y.ndim > 1 or "censored" in given:
+            _refuse("several targets" if y.ndim > 1 else "censored")
         self.estimator_ = fit_copy(self._template(), X, y, **given)
-        median, spreads = _shape(Nest.open(self.estimator_).distribution(X), 0)
+        static = Nest.open(self.estimator_).distribution(X)
+        if not isinstance(static, PredictiveDistribution):
+            _refuse("several targets")
+        median, spreads = _shape(static, 0)
         self._spread = float(spreads.mean()) or 1e-9 * float(np.abs(median).max() or 1)
         self._forget()
         return self
@@ -198,6 +203,13 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         median, spreads = _shape(static, self._spread)
         rows = PiecewiseLinear(_KNOTS, median[:, None] + self._tracker.offsets(spreads))
         return replace(static, _model=Chain((rows,)), _evidence=Evidence())
+
+
+def _refuse(what: str) -> None:
+    raise ValueError(
+        f"AdaptiveIntervalRegressor cannot be combined with {what}: it follows the exact errors of "
+        "one target. Use SQRRegressor with time_column, or one wrapper for each target."
+    )
 
 
 def _shape(static: PredictiveDistribution, typical: float) -> tuple[np.ndarray, np.ndarray]:

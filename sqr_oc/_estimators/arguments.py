@@ -1,15 +1,18 @@
 """The arguments of a regressor's or a classifier's `fit`, read and checked before any training."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sqr_oc._data.columns import Columns
+from sqr_oc._data.constraints import with_directions
 from sqr_oc._data.dependence import Dependence, read_dependence
 from sqr_oc._data.frames import as_table, drop_unweighted
 from sqr_oc._estimators import networks
-from sqr_oc._estimators.fitted import Fitted
-from sqr_oc._support.vectors import one_target, read_weights
+from sqr_oc._estimators.fitted import Fitted, Progress
+from sqr_oc._support.vectors import read_censored, read_weights, targets_of
+from sqr_oc.exceptions import CalibrationWarning
 
 
 class Table(NamedTuple):
@@ -17,9 +20,15 @@ class Table(NamedTuple):
 
     columns: Columns
     cells: np.ndarray
-    y: np.ndarray
+    Y: np.ndarray  # (n, m)
+    censored: np.ndarray
     weights: np.ndarray
     dependence: Dependence
+
+    @property
+    def n_training(self) -> int:
+        """The rows before the validation rows."""
+        return len(self.Y) - self.dependence.n_given
 
 
 def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
@@ -38,7 +47,7 @@ def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
     if fitted is None:
         return None
     for name, value in networks.architecture(estimator).items():
-        if value != fitted.progress.architecture[name]:
+        if value != fitted.progress.architecture.get(name, [None]):
             raise ValueError(
                 f"{name} changed since the last fit, so training cannot resume. "
                 "Set it back, or call fit with warm_start=False."
@@ -60,21 +69,49 @@ def read_table(
     groups: Any = None,
     X_val: Any = None,
     y_val: Any = None,
+    censored: Any = None,
+    censored_val: Any = None,
 ) -> Table:
     """Read the rows by the columns of `start`, or else learn the columns from them."""
     X = as_table(X)
     kept = read_weights(sample_weight, len(X)) > 0
-    X, y, weights = drop_unweighted(X, one_target(y, len(X)), sample_weight)
-    y = estimator._read_target(y, "y")
+    X, y, weights = drop_unweighted(X, targets_of(y, len(X)), sample_weight)
+    censored_rows = read_censored(censored, (len(kept), *y.shape[1:]))[kept]
+    y = estimator._read_target(y, "y").reshape(len(y), -1)
+    if start and y.shape[1] != len(start.outputs):
+        raise ValueError(
+            f"y has {y.shape[1]} target(s), but the last fit had {len(start.outputs)}."
+        )
+    if censored_rows.all(axis=0).any() and not start:
+        raise ValueError(
+            "censored is True in every row, so no value of y is known. It must be True only where "
+            "y is known to be larger: the opposite of an event indicator."
+        )
+    if start and censored_rows.any() and not all(one.target.by_chance for one in start.outputs):
+        raise ValueError("censored rows cannot follow a fit that had none. Start again with them.")
     if len(y) < 2 and not start:
         raise ValueError("Fitting needs at least 2 rows of positive weight; got 1 sample.")
-    columns = start.encoder.columns if start else estimator._learn_columns(X, estimator.time_column)
+    columns = (
+        start.encoder.columns
+        if start
+        else with_directions(
+            estimator._learn_columns(X, estimator.time_column), estimator.monotonic_cst
+        )
+    )
     cells, n_given = estimator._read_cells(X, columns), 0
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
     if X_val is not None:
         n_given = len(given := estimator._read_cells(X_val, columns))
-        y_val = estimator._read_target(one_target(y_val, n_given, "y_val"), "y_val")
+        y_val = estimator._read_target(targets_of(y_val, n_given, "y_val", y.shape[1]), "y_val")
+        if censored_rows.any() and censored_val is None:
+            raise ValueError(
+                "With censored and X_val, pass censored_val for the rows of y_val too."
+            )
+        censored_rows = np.r_[
+            censored_rows, read_censored(censored_val, y_val.shape, "censored_val")
+        ]
+        y_val = y_val.reshape(n_given, -1)
         cells, y, weights = np.r_[cells, given], np.r_[y, y_val], np.r_[weights, [1] * n_given]
     elif estimator.calibrate and estimator.validation_fraction == 0 and estimator.cv is None:
         raise ValueError(
@@ -82,6 +119,28 @@ def read_table(
             "and y_val, or set calibrate=False."
         )
     dependence = read_dependence(
-        columns, cells, y, kept, groups=groups, cv=estimator.cv, n_given=n_given, adding=bool(start)
+        columns,
+        cells,
+        y[:, 0],
+        kept,
+        groups=groups,
+        cv=estimator.cv,
+        n_given=n_given,
+        adding=bool(start),
     )
-    return Table(columns, cells, y, weights, dependence)
+    return Table(columns, cells, y, censored_rows, weights, dependence)
+
+
+def warn_of_dropped(progress: Progress, given: dict[str, Any]) -> None:
+    """Warn if `conformalize` lacks an argument that `fit` had, and so would undo it."""
+    for name, had, neutral in [
+        ("sample_weight", progress.weighted, "1 if they are equal"),
+        ("censored", progress.censored, "all False if none is"),
+    ]:
+        if had and name not in given:
+            warnings.warn(
+                f"fit had {name}, and conformalize has none, which undoes it. Pass {name} for "
+                f"these rows too: {neutral}.",
+                CalibrationWarning,
+                stacklevel=4,
+            )

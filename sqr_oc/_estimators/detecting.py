@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
@@ -54,14 +55,20 @@ def fit(detector: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) -> 
     if columns is None and (groups is not None or cv is not None or len(parts) > 1):
         cells = [np.zeros((_length(part), 1)) for part in parts]
 
-    plan = _plan(columns, cells, y, groups, cv, seed) if cells else None
+    # With a regressor, rows are copies only if their targets are equal too.
+    targets = (
+        rankdata(y, "dense", axis=0)
+        if kind == "regressor" and y is not None and len(parts) == 1
+        else None
+    )
+    plan = _plan(columns, cells, y, groups, cv, seed, targets) if cells else None
     if plan and columns and kind in ON_CELLS:
         columns, parts = with_roles(columns, plan.cells, None, plan.splits, plan.own), cells
     if kind == "regressor" and plan and len(parts) == 1:
         # The regressor's own columns, after any Pipeline, tell the time and the novel cells.
         nest = innermost(detector.featurizer_)
         inside = nest.core._fitted.encoder.columns, [nest.call("_cells", X)]
-        plan = _plan(*inside, y, groups, cv, seed)
+        plan = _plan(*inside, y, groups, cv, seed, targets)
 
     table, labels = parts[0], y
     if plan and not plan.own.all():
@@ -137,14 +144,22 @@ def _read_table(
 
 
 def _plan(
-    columns: Columns | None, parts: list[np.ndarray], y: Any, groups: Any, cv: Any, seed: int
+    columns: Columns | None,
+    parts: list[np.ndarray],
+    y: Any,
+    groups: Any,
+    cv: Any,
+    seed: int,
+    targets: np.ndarray | None,
 ) -> _Plan:
     n, cells = len(parts[0]), np.concatenate(parts) if len(parts) > 1 else parts[0]
     labels = None if y is None or cv is None else np.asarray(y)
     dependence = read_dependence(
         columns, cells, labels, np.ones(n, bool), groups=groups, cv=cv, n_given=len(cells) - n
     )
-    rows = identify(columns, cells) if columns else Identities(np.arange(len(cells)), False)
+    rows = (
+        identify(columns, cells, targets) if columns else Identities(np.arange(len(cells)), False)
+    )
     splits = make_splits(rows.keys, dependence, _SPLITS, _HELD_SHARE, seed)
     return _Plan(cells, splits, rows.originals() | (np.arange(len(cells)) >= n))
 

@@ -391,9 +391,13 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         return np.concatenate([self._certifier.score(block, recall=recall) for block in blocks])
 
     def _predict_interval(
-        self, X: Any, confidence_level: float = 0.95, *, strata: Any = None
+        self, X: Any, confidence_level: float = 0.95, *, joint: bool = False, strata: Any = None
     ) -> np.ndarray:
         unfamiliar = self.predict(X) == -1
-        intervals = Nest.open(self.featurizer_).distribution(X, strata).interval(confidence_level)
+        intervals = (
+            Nest.open(self.featurizer_)
+            .distribution(X, strata)
+            .interval(confidence_level, joint=joint)
+        )
         intervals[unfamiliar] = -np.inf, np.inf
         return intervals

@@ -1,26 +1,16 @@
 """All that a regressor or a classifier learns, and the answers that come from it."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from sqr_oc._calibration import conformal
-from sqr_oc._calibration.calibration import Calibration
+from sqr_oc._calibration.links import TargetLinks, link_targets
+from sqr_oc._calibration.output import NO_BOUNDS, Output
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.encoder import Encoder
-from sqr_oc._data.target import TargetCoding
 from sqr_oc._familiarity.familiarity import Familiarity
-from sqr_oc._models.protocol import Model
-from sqr_oc._support.chunks import by_chunks
-from sqr_oc.distributions import PredictiveDistribution
-from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._evidence import Evidence
-from sqr_oc.distributions._maps import Clip, PiecewiseLinear
-from sqr_oc.exceptions import CalibrationWarning
-
-_NO_BOUNDS = (-np.inf, np.inf)
+from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 
 @dataclass
@@ -35,6 +25,7 @@ class Progress:
     grouped: bool = False
     weighted: bool = False
     refitted: bool = False  # on all rows, so that none can be held out again
+    censored: bool = False
 
 
 @dataclass
@@ -42,53 +33,41 @@ class Fitted:
     """The parts that `fitting.fit` makes. None is changed afterwards, only replaced."""
 
     encoder: Encoder
-    target: TargetCoding
-    model: Model
-    calibration: Calibration
+    outputs: list[Output]  # one a target
     familiarity: Familiarity
     progress: Progress
+    links: TargetLinks = field(default_factory=TargetLinks)
 
     def distribution(
-        self, cells: np.ndarray, bounds: tuple[float, float] = _NO_BOUNDS, strata: Any = None
-    ) -> PredictiveDistribution:
+        self, cells: np.ndarray, bounds: tuple[float, float] = NO_BOUNDS, strata: Any = None
+    ) -> PredictiveDistribution | JointDistribution:
         """The distribution of y for each row."""
-        model, target, clip = self.model, self.target, Clip(*bounds)
-        level_map, evidence = self.calibration.levels(len(cells), strata)
-        values = by_chunks(
-            lambda rows: model.values(self.encoder.transform(cells[rows])),
-            len(cells),
-            model.row_cost,
-        )
-        if horizon := self.calibration.horizon:
-            values = horizon.apply(cells[:, self.encoder.columns.time], model.knots, values)
-        return PredictiveDistribution(
-            len(cells),
-            Chain((*level_map, PiecewiseLinear(model.knots, values), target.decode)),
-            Chain(() if bounds == _NO_BOUNDS else (clip,)),
-            target.ties.centre,
-            np.union1d(target.ties.values, clip.kinks()),
-            Evidence() if target.is_constant else evidence,
-        )
+        parts = [one.distribution(self.encoder, cells, bounds, strata) for one in self.outputs]
+        if len(parts) == 1:
+            return parts[0]
+        links = self.links
+        return JointDistribution(tuple(parts), links.names, links.correlation, links.reach)
 
     def conformalized(
         self,
         cells: np.ndarray,
-        y: np.ndarray,
+        Y: np.ndarray,
+        censored: np.ndarray,
+        weights: np.ndarray,
         bounds: tuple[float, float],
-        weights: np.ndarray | None,
         strata: Any,
     ) -> "Fitted":
-        """These parts, calibrated on fresh rows."""
-        if weights is None and self.progress.weighted:
-            warnings.warn(
-                "fit had sample_weight, and conformalize has none, so coverage now holds for "
-                "unweighted rows. Pass these rows' weights, or sample_weight=1 if they are equal.",
-                CalibrationWarning,
-                stacklevel=4,
+        """These parts, calibrated on fresh rows. Y and `censored` are `(n, m)`."""
+        rng, outputs, limits = np.random.default_rng([self.progress.seed, len(Y)]), [], []
+        for output, y, cut in zip(self.outputs, Y.T, censored.T, strict=True):
+            output, found = output.conformalized(
+                self.encoder, cells, y, cut, weights, bounds, strata, rng
             )
-        calibration = self.calibration.without_levels()
-        raw = replace(self, calibration=calibration).distribution(cells, bounds)
-        rng = np.random.default_rng([self.progress.seed, len(y)])
-        probits = conformal.break_ties(raw._probits(y, "left"), raw._probits(y, "right"), rng)
-        weights = np.ones(len(y)) if weights is None else weights
-        return replace(self, calibration=calibration.conformal(probits, weights, strata))
+            outputs.append(output)
+            limits.append(found)
+        if len(outputs) == 1:
+            return replace(self, outputs=outputs)
+        low, high = np.stack(limits, axis=-1)
+        return replace(
+            self, outputs=outputs, links=link_targets(self.links.names, low, high, weights, rng)
+        )

@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.calibration import Calibration
-from sqr_oc._calibration.out_of_fold import OutOfFold, out_of_fold
+from sqr_oc._calibration.links import TargetLinks, link_targets
+from sqr_oc._calibration.output import Calibrated, calibrated
 from sqr_oc._calibration.undeclared import warn_if_dependent
-from sqr_oc._data.copies import Seen, identify
+from sqr_oc._data.copies import Identities, Seen, identify
 from sqr_oc._data.encoder import Encoder
+from sqr_oc._data.frames import column_names
 from sqr_oc._data.measure import measure
 from sqr_oc._data.roles import with_roles
 from sqr_oc._data.rows import Rows
-from sqr_oc._data.splits import make_splits
+from sqr_oc._data.splits import Splits, make_splits
+from sqr_oc._data.target import TargetCoding, encode_all
 from sqr_oc._estimators import networks
-from sqr_oc._estimators.arguments import read_table, resumed_from
+from sqr_oc._estimators.arguments import Table, read_table, resumed_from
 from sqr_oc._estimators.fitted import Fitted, Progress
 from sqr_oc._familiarity.familiarity import Familiarity
+from sqr_oc._models.protocol import Learned
 from sqr_oc._support.parameters import draw_seed
 from sqr_oc._torch.settings import count_members
 
@@ -29,54 +33,126 @@ def fit(estimator: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) ->
     start = resumed_from(estimator, piece, given.get("groups"))
     earlier = start if piece else None
     seed = start.progress.seed if start else draw_seed(estimator.random_state)
-    columns, cells, y, weights, dependence = read_table(estimator, start, X, y, **given)
-    n = len(y) - dependence.n_given
+    table = read_table(estimator, start, X, y, **given)
+    columns, cells, Y, censored, weights, dependence = table
 
     # Scales, which stay fixed when training resumes.
     if not start:
-        columns = measure(
-            columns, cells if columns.time is not None else cells[:n], np.random.default_rng(seed)
-        )
-    target = start.target.checked_for(y[:n]) if start else estimator._code_target(y[:n])
-    targets, widths = target.encode(y)
+        known = cells if columns.time is not None else cells[: table.n_training]
+        columns = measure(columns, known, np.random.default_rng(seed))
+    targets = _codings(estimator, start, table, np.random.default_rng(seed))
+    coded = encode_all(targets, Y, censored)
 
     # Splits: which rows may judge what.
-    identities = identify(columns, cells, targets)
-    own, seen = identities.originals(), earlier.progress.seen if earlier else Seen()
-    repeated, n_rows = seen.repeats(identities), int(own[:n].sum())
-    n_units = n_rows if dependence.groups is None else len(np.unique(dependence.groups))
-    n_members = start.progress.n_members if start else count_members(estimator.n_members, n_units)
-    by_key = piece and (n_units >= _LEAST_PIECE or bool(earlier))
-    splits = make_splits(
-        identities.keys, dependence, n_members, estimator.validation_fraction, seed, by_key=by_key
+    identities = identify(columns, cells, coded.middle)
+    own, repeated = (
+        identities.originals(),
+        (earlier.progress.seen if earlier else Seen()).repeats(identities),
     )
+    n_rows = int(own[: table.n_training].sum())
+    progress, splits = _split(estimator, start, piece, table, identities, n_rows, seed)
 
     # Features.
     if not start:
-        columns = with_roles(columns, cells, targets, splits, own)
-    encoder = earlier.encoder if earlier else Encoder.of(columns)
-    rows = Rows(encoder, cells, targets, widths, weights).tallied(splits, repeated)
+        columns = with_roles(columns, cells, coded.middle[:, 0], splits, own)
+    encoder = earlier.encoder if earlier else Encoder.of(columns, len(targets), estimator._REACH)
+    by_chance = tuple(target.by_chance for target in targets)
+    rows = Rows(encoder, cells, coded, weights, by_chance).tallied(splits, repeated)
 
-    # The model, its calibration, and the certificates.
-    n_seen = n_rows + (earlier.progress.n_seen if earlier else 0)
-    rng = np.random.default_rng([seed, n_seen])
-    learner = estimator._learner(n_members, n_rows, n_seen)
-    learned = learner.fit(rows, splits, rng, start and start.model)
-    errors = out_of_fold(learned, rows, splits, rng) if estimator.calibrate else OutOfFold()
-    calibration = earlier.calibration if earlier and estimator.calibrate else Calibration()
-    calibration = calibration.with_held_out(errors, n_seen)
+    # The models, their calibration, and the certificates.
+    rng = np.random.default_rng([seed, progress.n_seen])
+    learner = estimator._learner(progress.n_members, n_rows, progress.n_seen)
+    learned = learner.fit(rows, splits, rng, start and [one.model for one in start.outputs])
+    found = _calibrate(estimator, earlier, targets, learned, rows, splits, censored, progress, rng)
     if earlier:
         familiarity = earlier.familiarity.extended(cells[own & ~repeated], splits, rng)
     else:
         familiarity = Familiarity.fit(cells, columns, splits, own, rng)
     if estimator.calibrate and not (dependence.declared or start):
-        warn_if_dependent(learned.model, rows, own, rng)
+        warn_if_dependent(learned[0].model, rows.aimed_at(0), own, rng)
 
-    progress = Progress(
-        seed, n_seen, networks.architecture(estimator), n_members, seen.plus(identities.keys[:n]),
-        dependence.groups is not None, bool(np.ptp(weights[:n])), splits.refit,
-    )  # fmt: skip
-    estimator._fitted = Fitted(
-        rows.encoder, target, learned.model, calibration, familiarity, progress
+    outputs, links = [one.output for one in found], _links(found, y, earlier, rng)
+    estimator._fitted = Fitted(rows.encoder, outputs, familiarity, progress, links)
+    networks.publish(estimator, learned[0].history)
+
+
+def _codings(
+    estimator: Any, start: Fitted | None, table: Table, rng: np.random.Generator
+) -> list[TargetCoding]:
+    cells, Y, censored = (
+        part[: table.n_training] for part in (table.cells, table.Y, table.censored)
     )
-    networks.publish(estimator, learned.history)
+    if start:
+        return [one.target.checked_for(y) for one, y in zip(start.outputs, Y.T, strict=True)]
+    return [
+        estimator._code_target(y, cut, cells, rng) for y, cut in zip(Y.T, censored.T, strict=True)
+    ]
+
+
+def _split(
+    estimator: Any,
+    start: Fitted | None,
+    piece: bool,
+    table: Table,
+    identities: Identities,
+    n_rows: int,
+    seed: int,
+) -> tuple[Progress, Splits]:
+    groups, earlier = table.dependence.groups, start.progress if start and piece else None
+    n_units = n_rows if groups is None else len(np.unique(groups))
+    n_members = start.progress.n_members if start else count_members(estimator.n_members, n_units)
+    by_key = piece and (n_units >= _LEAST_PIECE or bool(earlier))
+    fraction = estimator.validation_fraction
+    splits = make_splits(
+        identities.keys, table.dependence, n_members, fraction, seed, by_key=by_key
+    )
+    progress = Progress(
+        seed,
+        n_rows + (earlier.n_seen if earlier else 0),
+        networks.architecture(estimator),
+        n_members,
+        (earlier.seen if earlier else Seen()).plus(identities.keys[: table.n_training]),
+        grouped=groups is not None,
+        weighted=bool(np.ptp(table.weights[: table.n_training]) or (earlier and earlier.weighted)),
+        refitted=splits.refit,
+        censored=bool(table.censored.any() or (earlier and earlier.censored)),
+    )
+    return progress, splits
+
+
+def _calibrate(
+    estimator: Any,
+    earlier: Fitted | None,
+    targets: list[TargetCoding],
+    learned: list[Learned],
+    rows: Rows,
+    splits: Splits,
+    censored: np.ndarray,
+    progress: Progress,
+    rng: np.random.Generator,
+) -> list[Calibrated]:
+    found = []
+    for j, (target, own) in enumerate(zip(targets, learned, strict=True)):
+        before, aimed, cut = (
+            earlier.outputs[j] if earlier else None,
+            rows.aimed_at(j),
+            censored[:, j],
+        )
+        one = calibrated(target, own, aimed, splits, cut, before, progress.n_seen, rng)
+        if not estimator.calibrate:
+            # How errors go together is kept, since it is no correction of a row's quantiles.
+            one.output.calibration = Calibration(links=one.output.calibration.links)
+        found.append(one)
+    return found
+
+
+def _links(
+    found: list[Calibrated], y: Any, earlier: Fitted | None, rng: np.random.Generator
+) -> TargetLinks:
+    if earlier or len(found) == 1:
+        return earlier.links if earlier else TargetLinks()
+    names, weights = column_names(y) or [str(j) for j in range(len(found))], found[0].weights
+    if weights is None:
+        return TargetLinks(names, np.eye(len(found)))
+    low, high = np.stack([one.limits for one in found if one.limits is not None], axis=-1)
+    return link_targets(names, low, high, weights, rng)

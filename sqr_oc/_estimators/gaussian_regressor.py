@@ -1,14 +1,16 @@
 """A network that predicts a mean and a variance, with Monte-Carlo dropout."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from sqr_oc._calibration.output import Output
 from sqr_oc._data.target import TargetCoding
-from sqr_oc._data.ties import Ties
 from sqr_oc._estimators import networks
 from sqr_oc._estimators.network_regressor import NetworkRegressor
+from sqr_oc._models.constrained import free_part
 from sqr_oc._models.networks import GaussianNetwork
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.chunks import by_chunks
@@ -49,6 +51,8 @@ class GaussianRegressor(NetworkRegressor):
     array([1.])
     """
 
+    _REACH = np.inf  # its doubt must go on growing
+
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64),
@@ -63,6 +67,7 @@ class GaussianRegressor(NetworkRegressor):
         calibrate: bool = True,
         target_bounds: tuple[float | None, float | None] | None = None,
         false_alarm_rate: float = 0.05,
+        monotonic_cst: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -81,6 +86,7 @@ class GaussianRegressor(NetworkRegressor):
         self.calibrate = calibrate
         self.target_bounds = target_bounds
         self.false_alarm_rate = false_alarm_rate
+        self.monotonic_cst = monotonic_cst
         self.time_column = time_column
         self.cv = cv
         self.warm_start = warm_start
@@ -96,20 +102,28 @@ class GaussianRegressor(NetworkRegressor):
         Returns
         -------
         (aleatoric, epistemic, total)
-            A named tuple of standard deviations, each `(n,)`.
+            A named tuple of standard deviations, each in the shape of y.
         """
         cells = self._cells(X)
-        network, target = cast(GaussianNetwork, self._fitted.model), self._fitted.target
+        parts = [self._deviations(output, cells) for output in self._fitted.outputs]
+        return Uncertainty(*(parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)))
+
+    def _deviations(self, output: Output, cells: np.ndarray) -> np.ndarray:
+        network, target = cast(GaussianNetwork, free_part(output.model)), output.target
         _, aleatoric, epistemic = by_chunks(
             lambda rows: network.pooled_moments(self._fitted.encoder.transform(cells[rows])),
             len(cells),
             network.row_cost,
         ).T
         scale = 0.0 if target.is_constant else target.ties.scale
-        return Uncertainty(*scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic]))
+        return scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic])
 
     def _rules(self) -> dict[str, rules.Rule]:
         return networks.RULES | {"dropout": rules.SHARE}
 
-    def _code_target(self, y: np.ndarray) -> TargetCoding:
-        return TargetCoding.of(Ties.find(y, spread=False))
+    def _code_target(
+        self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+    ) -> TargetCoding:
+        coding = TargetCoding.plain(y, by_chance=bool(censored.any()))
+        # Without a span nothing tapers the far tail, so under a log this is exactly log-normal.
+        return coding if self.calibrate else replace(coding, span=None)

@@ -118,8 +118,9 @@ class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estim
     def _rules(self) -> dict[str, Rule]:
         return {"offset": Rule(lambda v: isinstance(v, Real) and np.isfinite(float(v)), "a number")}
 
-    def _inverse_map(self) -> Exp:
-        return Exp(self.mean_.item(), self.std_.item(), self._offset)
+    def _inverse_maps(self) -> list[Exp]:
+        pairs = zip(self.mean_.tolist(), self.std_.tolist(), strict=True)
+        return [Exp(mean, std, self._offset) for mean, std in pairs]
 
     def _logs(self, X: Any, reset: bool) -> np.ndarray:
         y = check_array(X, ensure_2d=False, dtype=float, ensure_all_finite=False)

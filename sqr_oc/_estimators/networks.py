@@ -21,6 +21,9 @@ RULES = {
     "warm_start": rules.FLAG,
     "verbose": rules.VERBOSITY,
 }
+# A quantile network follows a column for half its range past either end, so that one wild cell
+# cannot carry a prediction arbitrarily far.
+REACH = 0.5
 HEAD = {"head": rules.one_of("monotone", "level_input")}
 
 
@@ -28,12 +31,14 @@ def learner(estimator: Any, n_members: int, n_rows: int, n_seen: int) -> Learner
     """The network that the estimator's parameters describe. This is where torch is loaded."""
     from sqr_oc._torch.learner import NetworkLearner
 
+    if estimator.monotonic_cst is not None and getattr(estimator, "head", "") == "level_input":
+        raise ValueError("monotonic_cst cannot be combined with head='level_input'. Drop one.")
     return NetworkLearner(estimator.get_params(deep=False), n_members, n_rows, n_seen)
 
 
 def architecture(estimator: Any) -> dict[str, list[Any]]:
     """The parameters that must stay as they are if training is to resume."""
-    names = ("hidden_layer_sizes", "n_members", "head")
+    names = ("hidden_layer_sizes", "n_members", "head", "monotonic_cst")
     return {name: np.ravel(getattr(estimator, name, "")).tolist() for name in names}
 
 

@@ -9,8 +9,8 @@ from sklearn.base import RegressorMixin
 
 from sqr_oc._estimators.base import Estimator
 from sqr_oc._familiarity.familiarity import Familiarity
+from sqr_oc._support.vectors import read_levels
 from sqr_oc._wrappers.nest import innermost, passed
-from sqr_oc.distributions import PredictiveDistribution
 
 
 class Regressor(RegressorMixin, Estimator, ABC):
@@ -20,9 +20,7 @@ class Regressor(RegressorMixin, Estimator, ABC):
     __metadata_request__predict = {"quantiles": True, "strata": True}  # noqa: RUF012
 
     @abstractmethod
-    def predict_distribution(
-        self, X: Any, *, strata: ArrayLike | None = None
-    ) -> PredictiveDistribution:
+    def predict_distribution(self, X: Any, *, strata: ArrayLike | None = None) -> Any:
         """The distribution of y for each row of X."""
 
     def predict(
@@ -35,23 +33,30 @@ class Regressor(RegressorMixin, Estimator, ABC):
         Returns
         -------
         ndarray
-            `(n,)` for no level or a float, and `(n, k)` for k levels, in the order given.
+            `(n,)` for no level or a float, and `(n, k)` for k levels, in the order given. Several
+            targets add an axis after the rows.
         """
-        return self.predict_distribution(X, **passed(strata=strata)).ppf(
-            0.5 if quantiles is None else quantiles
-        )
+        distribution = self.predict_distribution(X, **passed(strata=strata))
+        return distribution.ppf(0.5 if quantiles is None else read_levels(quantiles))
 
     def predict_interval(
-        self, X: Any, confidence_level: float = 0.95, *, strata: ArrayLike | None = None
+        self,
+        X: Any,
+        confidence_level: float = 0.95,
+        *,
+        joint: bool = False,
+        strata: ArrayLike | None = None,
     ) -> np.ndarray:
-        """The closed central interval of each row.
+        """The closed central interval of each row. With `joint`, of all its targets at once.
 
         Returns
         -------
-        ndarray of shape (n, 2)
+        ndarray of shape (n, 2), or (n, m, 2) for m targets
             The lower and upper ends.
         """
-        return self.predict_distribution(X, **passed(strata=strata)).interval(confidence_level)
+        return self.predict_distribution(X, **passed(strata=strata)).interval(
+            confidence_level, joint=joint
+        )
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus the certificate score of each row.

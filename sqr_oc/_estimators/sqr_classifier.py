@@ -11,7 +11,6 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from sqr_oc._data.cells import is_gap
 from sqr_oc._data.target import TargetCoding
-from sqr_oc._data.ties import Ties
 from sqr_oc._estimators import fitting, networks
 from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
 from sqr_oc._estimators.fitted import Fitted
@@ -28,7 +27,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
     Parameters
     ----------
     **parameters
-        As in `SQRRegressor`, without `target_bounds`.
+        As in `SQRRegressor`, without `target_bounds`. `monotonic_cst` is for the second class.
 
     Attributes
     ----------
@@ -50,6 +49,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
     _fitted: Fitted
     _learner = networks.learner
 
+    _REACH = networks.REACH
+
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
@@ -63,6 +64,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         n_members: int | str = "auto",
         calibrate: bool = True,
         false_alarm_rate: float = 0.05,
+        monotonic_cst: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -80,6 +82,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         self.n_members = n_members
         self.calibrate = calibrate
         self.false_alarm_rate = false_alarm_rate
+        self.monotonic_cst = monotonic_cst
         self.time_column = time_column
         self.cv = cv
         self.warm_start = warm_start
@@ -152,8 +155,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
             Each row sums to 1.
         """
         cells = self._cells(X)
-        first = self._fitted.distribution(cells).cdf(0.5)
-        return np.c_[first, 1 - first]
+        law = self._fitted.distribution(cells)
+        return np.c_[law.cdf(0.5), law.sf(0.5)]
 
     def predict(self, X: Any) -> np.ndarray:
         """The more probable class of each row.
@@ -211,8 +214,11 @@ class SQRClassifier(ClassifierMixin, Estimator):
             )
         return (y == self.classes_[1]).astype(float)
 
-    def _code_target(self, y: np.ndarray) -> TargetCoding:
-        return TargetCoding.of(Ties.find(np.array([0.0, 0.0, 1.0, 1.0])))
+    def _code_target(
+        self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+    ) -> TargetCoding:
+        y = np.r_[y, 0, 0, 1, 1]  # a first piece may lack a class
+        return TargetCoding.of(y, np.zeros(len(y), bool), cells, rng)
 
 
 def _refuse_gaps(y: np.ndarray, name: str) -> None:

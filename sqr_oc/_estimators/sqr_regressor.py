@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._data.target import TargetCoding
-from sqr_oc._data.ties import Ties
 from sqr_oc._estimators import networks
 from sqr_oc._estimators.network_regressor import NetworkRegressor
 from sqr_oc._support import parameters as rules
@@ -47,6 +46,8 @@ class SQRRegressor(NetworkRegressor):
         The range that y cannot leave, such as `(0, None)` for counts.
     false_alarm_rate : float, default=0.05
         The p-value at or below which `predict_frame` calls a row unfamiliar.
+    monotonic_cst : list of int or dict, optional
+        For each column, or by name: 1 if every quantile must rise with it, -1 if fall, 0 if free.
     time_column : str or int, optional
         The name or position of a column of dates or numbers. It says that new rows will come
         later, so stopping, calibration and familiarity look forward. The rows may be in any order.
@@ -89,6 +90,8 @@ class SQRRegressor(NetworkRegressor):
     array([ True, False])
     """
 
+    _REACH = networks.REACH
+
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
@@ -103,6 +106,7 @@ class SQRRegressor(NetworkRegressor):
         calibrate: bool = True,
         target_bounds: tuple[float | None, float | None] | None = None,
         false_alarm_rate: float = 0.05,
+        monotonic_cst: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -121,6 +125,7 @@ class SQRRegressor(NetworkRegressor):
         self.calibrate = calibrate
         self.target_bounds = target_bounds
         self.false_alarm_rate = false_alarm_rate
+        self.monotonic_cst = monotonic_cst
         self.time_column = time_column
         self.cv = cv
         self.warm_start = warm_start
@@ -131,5 +136,7 @@ class SQRRegressor(NetworkRegressor):
     def _rules(self) -> dict[str, rules.Rule]:
         return networks.RULES | networks.HEAD
 
-    def _code_target(self, y: np.ndarray) -> TargetCoding:
-        return TargetCoding.of(Ties.find(y))
+    def _code_target(
+        self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+    ) -> TargetCoding:
+        return TargetCoding.of(y, censored, cells, rng)

@@ -1,6 +1,7 @@
 """A regressor that learns a transformed target and answers in the original units."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Tags
 
-from sqr_oc._data.frames import weighted_rows
-from sqr_oc._data.ties import Ties
+from sqr_oc._data.frames import column_names, weighted_rows
+from sqr_oc._data.ties import tied_values
 from sqr_oc._estimators.base import all_or_nothing
 from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.wrapping_regressor import WrappingRegressor
-from sqr_oc._support.vectors import check_within, finite_numbers, one_target, read_bounds
+from sqr_oc._support.vectors import check_within, finite_numbers, read_bounds, targets_of
 from sqr_oc._wrappers.routing import fit_copy
-from sqr_oc._wrappers.target_units import in_original_units, transform_target
-from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc._wrappers.target_units import check_rising, in_original_units, transform_target
+from sqr_oc.distributions import JointDistribution
 
 
 class TransformedQuantileRegressor(WrappingRegressor):
@@ -55,6 +56,8 @@ class TransformedQuantileRegressor(WrappingRegressor):
     (array([25.]), array([ True]))
     """
 
+    _names: list[str] | None = None  # of the targets, which the regressor inside never sees
+
     def __init__(
         self,
         regressor: Any = None,
@@ -70,6 +73,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
         tags.target_tags.positive_only = isinstance(
             self.transformer, LogStandardTargetTransformer | None
         )
+        tags.target_tags.multi_output = True
         return tags
 
     @all_or_nothing
@@ -80,8 +84,10 @@ class TransformedQuantileRegressor(WrappingRegressor):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
+        censored_val: ArrayLike | None = None,
         **routed: Any,
     ) -> Self:
         """Fit the transformer on y, and the regressor on its output.
@@ -99,17 +105,36 @@ class TransformedQuantileRegressor(WrappingRegressor):
                     "Set target_bounds on TransformedQuantileRegressor instead."
                 )
         self._bounds = read_bounds(self.target_bounds)
+        names = column_names(y)
         X, y, given = self._arguments(
-            X, y, routed, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
+            X,
+            y,
+            routed,
+            sample_weight=sample_weight,
+            groups=groups,
+            X_val=X_val,
+            y_val=y_val,
+            censored=censored,
+            censored_val=censored_val,
         )
         y = self._read_target(y, "y")
         transformer = (
             LogStandardTargetTransformer() if self.transformer is None else self.transformer
         )
-        self.transformer_ = clone(transformer).fit(y[:, None])
+        self.transformer_ = clone(transformer).fit(y.reshape(len(y), -1))
         transformed = transform_target(self.transformer_, y)
         self._check_monotone(y, transformed)
-        self._tied = Ties.find(y).values
+        self._tied = np.concatenate([tied_values(column) for column in y.reshape(len(y), -1).T])
+        self._names = names
+        constraints = (
+            v for name, v in regressor.get_params().items() if name.endswith("monotonic_cst")
+        )
+        check_rising(
+            self.transformer_,
+            y,
+            censored=given.get("censored"),
+            monotonic_cst=next(constraints, None),
+        )
         if "y_val" in given:
             y_val = self._read_target(given["y_val"], "y_val")
             given["y_val"] = transform_target(self.transformer_, y_val)
@@ -124,6 +149,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
         sample_weight: ArrayLike | None = None,
         *,
         strata: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
     ) -> Self:
         """Calibrate on fresh rows, with y in original units, replacing any earlier calibration.
 
@@ -133,22 +159,25 @@ class TransformedQuantileRegressor(WrappingRegressor):
             The estimator.
         """
         self.regressor_ = copy.deepcopy(self._check_fitted().regressor_)
-        X, y, given = weighted_rows(X, y, sample_weight=sample_weight, strata=strata)
-        y = transform_target(self.transformer_, self._read_target(y, "y"))
-        self._nest().conformalize(X, y, **given)
+        X, y, given = weighted_rows(
+            X, y, sample_weight=sample_weight, strata=strata, censored=censored
+        )
+        y = self._read_target(y, "y")
+        check_rising(self.transformer_, y, censored=censored)
+        self._nest().conformalize(X, transform_target(self.transformer_, y), **given)
         return self
 
-    def predict_distribution(
-        self, X: Any, *, strata: ArrayLike | None = None
-    ) -> PredictiveDistribution:
+    def predict_distribution(self, X: Any, *, strata: ArrayLike | None = None) -> Any:
         """The distribution of y for each row of X, in the original units.
 
         Returns
         -------
         PredictiveDistribution
-            One distribution a row.
+            One distribution a row. Several targets give a `JointDistribution`.
         """
         distribution = self._nest().distribution(X, strata)
+        if self._names and isinstance(distribution, JointDistribution):
+            distribution = replace(distribution, _names=self._names)
         return in_original_units(distribution, self.transformer_, self._bounds, self._tied)
 
     def _template(self) -> Any:
@@ -158,22 +187,22 @@ class TransformedQuantileRegressor(WrappingRegressor):
         return self.regressor_
 
     def _read_target(self, y: Any, name: str) -> np.ndarray:
-        y = finite_numbers(one_target(y, name=name), name)
+        y = finite_numbers(targets_of(y, name=name), name)
         check_within(y, self._bounds, name)
         return y
 
     def _check_monotone(self, y: np.ndarray, transformed: np.ndarray) -> None:
         name = type(self.transformer_).__name__
-        steps = np.diff(transformed[np.argsort(y)])
-        slack = 1e-9 * np.ptp(transformed)
-        if (steps > slack).any() and (steps < -slack).any():
+        y, transformed = y.reshape(len(y), -1), transformed.reshape(len(y), -1)
+        steps = np.diff(np.take_along_axis(transformed, y.argsort(axis=0), axis=0), axis=0)
+        slack = 1e-9 * np.ptp(transformed, axis=0)
+        if ((steps > slack).any(axis=0) & (steps < -slack).any(axis=0)).any():
             raise ValueError(
                 f"{name} is not monotone on this y, so quantiles cannot pass through it."
             )
-        back = getattr(self.transformer_, "inverse_transform", lambda _: np.nan)(
-            transformed[:, None]
-        )
-        if not np.median(np.abs(np.ravel(back) - y)) <= 1e-3 * np.ptp(y) + 1e-9 * np.abs(y).max():
+        back = getattr(self.transformer_, "inverse_transform", lambda v: v * np.nan)(transformed)
+        error = np.median(np.abs(np.reshape(back, y.shape) - y), axis=0)
+        if not (error <= 1e-3 * np.ptp(y, axis=0) + 1e-9 * np.abs(y).max(axis=0)).all():
             raise ValueError(
                 f"The inverse_transform of {name} does not undo its transform. Give it a true "
                 "inverse, such as FunctionTransformer(np.log1p, np.expm1)."

@@ -12,7 +12,7 @@ from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.certifier import Certifier, closed_forms, fit_closed_form, whitening
 from sqr_oc._familiarity.featurizers import HingeFeaturizer
 from sqr_oc._familiarity.held_out import MAX_ROWS, held_out_scores, sample_for
-from sqr_oc._familiarity.hinges import Hinges
+from sqr_oc._familiarity.hinges import MAX_HINGES, Hinges
 from sqr_oc._support.chunks import sample_rows
 
 
@@ -73,6 +73,20 @@ class Familiarity:
     def p_values(self, cells: np.ndarray) -> np.ndarray:
         """One a row: close to uniform on fresh in-domain rows."""
         return self.certifier.reference.p_values(self.score(cells))
+
+    def linear_directions(self, cells: np.ndarray) -> np.ndarray:
+        """A constant, and the standardised values whitened as they were in training."""
+        z, moments = (
+            self.featurizer.standardiser.transform(cells),
+            self.certifier.classes[0].moments,
+        )
+        ones, width = np.ones((len(cells), 1)), z.shape[1]
+        if moments is None or width > MAX_HINGES:
+            return ones
+        variances, axes = np.linalg.eigh(moments.scatter[:width, :width] / moments.count)
+        return np.hstack(
+            [ones, (z - moments.mean[:width]) @ axes / np.sqrt(variances.clip(0) + 0.01)]
+        )
 
     def explain(self, cells: np.ndarray) -> np.ndarray:
         """Each column's share of the blame."""

@@ -10,7 +10,7 @@ from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._support.saving import SavesFieldsOnly
 
-_MAX_HINGES = 512
+MAX_HINGES = 512
 # Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
 _COLUMNS_A_PLANE = (1, 1, 2, 4)
 
@@ -31,9 +31,9 @@ class Hinges(SavesFieldsOnly):
     def fit(cls, cells: np.ndarray, columns: Columns, rng: np.random.Generator) -> "Hinges":
         """Draw the planes."""
         z = Standardiser(columns, watching=True).transform(
-            cells[sample_rows(len(cells), _MAX_HINGES, rng)]
+            cells[sample_rows(len(cells), MAX_HINGES, rng)]
         )
-        n_hinges = min(_MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
+        n_hinges = min(MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
         directions = rng.standard_normal((z.shape[1], n_hinges))
         ranks = rng.random(directions.shape).argsort(axis=0)
         directions *= ranks < rng.choice([*_COLUMNS_A_PLANE, z.shape[1]], n_hinges)
@@ -53,4 +53,4 @@ class Hinges(SavesFieldsOnly):
         z = self.standardiser.transform(cells)
         planes = z @ self.directions + self.offsets
         # A very wide table enters through its projections alone, which bounds the cost.
-        return np.hstack([z if z.shape[1] <= _MAX_HINGES else planes, np.maximum(planes, 0)])
+        return np.hstack([z if z.shape[1] <= MAX_HINGES else planes, np.maximum(planes, 0)])

@@ -12,7 +12,9 @@ from sqr_oc._data.splits import Splits
 class Model(Protocol):
     """A fitted model: plain arrays that give each row its quantiles of the coded target."""
 
-    knots: np.ndarray  # an odd number of increasing probits, with 0 in the middle
+    @property
+    def knots(self) -> np.ndarray:
+        """An odd number of increasing probits, with 0 in the middle."""
 
     @property
     def row_cost(self) -> int:
@@ -40,7 +42,7 @@ class History:
 
 
 class Learned(NamedTuple):
-    """The result of `Learner.fit`."""
+    """What `Learner.fit` gives for one target."""
 
     model: Model
     held_out: list[HeldOut]  # one for each of `Splits.held_out`
@@ -52,5 +54,5 @@ class Learner(Protocol):
 
     def fit(
         self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
-    ) -> Learned:
-        """Fit on encoded rows, from the start or from a model that this learner made."""
+    ) -> list[Learned]:
+        """Fit each target, from the start or from the list of models that this learner made."""

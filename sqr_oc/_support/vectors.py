@@ -10,16 +10,26 @@ from sklearn.utils.validation import column_or_1d
 
 def one_target(y: Any, n_rows: int | None = None, name: str = "y") -> np.ndarray:
     """y as a vector of any dtype, with one entry a row."""
+    return targets_of(y, n_rows, name, n_targets=1)
+
+
+def targets_of(
+    y: Any, n_rows: int | None = None, name: str = "y", n_targets: int | None = None
+) -> np.ndarray:
+    """y in any dtype: `(n,)` for one target, and `(n, m)` for several."""
     if y is None:
         raise ValueError(f"This method requires {name} to be passed, but the target y is None.")
     y = np.asarray(y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
-    if y.ndim != 1:
+    if n_targets == 1 and y.ndim != 1:
         raise ValueError(
             f"{name} must be one target with shape (n,), but its shape is {y.shape}. "
-            "For several targets, fit one model each."
+            "For several targets, fit SQRRegressor on all of them, or one model each."
         )
+    if y.ndim not in (1, 2) or 0 in y.shape[1:] or n_targets not in (None, [*y.shape, 1][1]):
+        wanted = f"(n, {n_targets})" if n_targets else "(n,), or (n, m) for m targets"
+        raise ValueError(f"{name} must have shape {wanted}, but its shape is {y.shape}.")
     if n_rows is not None and len(y) != n_rows:
         raise ValueError(
             f"Found inconsistent numbers of samples: {name} has {len(y)} values for {n_rows} rows."
@@ -39,7 +49,7 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(
             f"{name} must hold numbers with no gaps (NaN): {error}. Correct or drop those rows."
         ) from error
-    bad = np.flatnonzero(~np.isfinite(values))
+    bad = np.nonzero(~np.isfinite(np.atleast_1d(values)))[0]
     if len(bad):
         raise ValueError(
             f"{name} has {len(bad)} NaN or infinite (inf) value(s), the first at position "
@@ -51,6 +61,17 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
 def read_target(y: Any, n_rows: int | None = None, name: str = "y") -> np.ndarray:
     """y as a vector of finite floats."""
     return finite_numbers(one_target(y, n_rows, name), name)
+
+
+def read_censored(censored: Any, shape: tuple[int, ...], name: str = "censored") -> np.ndarray:
+    """Flags `(n, m)`, for targets of this shape."""
+    flags = np.zeros(shape, bool) if censored is None else np.asarray(censored)
+    if flags.shape not in (shape, (*shape, 1)) or not set(flags.ravel().tolist()) <= {0, 1}:
+        raise ValueError(
+            f"{name} must be True or False for each value of y, in shape {shape}: True where y is "
+            f"only known to be larger. Got shape {flags.shape}, starting {flags.ravel()[:5]}."
+        )
+    return flags.astype(bool).reshape(shape[0], -1)
 
 
 def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 
@@ -38,3 +39,8 @@ def isolated(device: torch.device) -> Iterator[None]:
         torch.autocast(device.type, enabled=False),
     ):
         yield
+
+
+def to_array(tensor: torch.Tensor) -> np.ndarray:
+    """A float64 copy, from any device."""
+    return tensor.detach().cpu().numpy().astype(float)

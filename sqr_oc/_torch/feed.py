@@ -16,12 +16,16 @@ from sqr_oc._support.chunks import by_chunks
 
 _CACHED_NUMBERS = 2**24
 _NUMBERS_AT_ONCE = 2**18
+_WINDOW = 0.05
+_OPEN = 1e4  # stands for an infinite limit
 
 
 class Batch(NamedTuple):
     """Rows for all members, `(n, ...)`, or for each member, `(members, n, ...)`."""
 
     features: Tensor
+    # For each row and target: a point in its stretch, and if any target is learned by its chance,
+    # the two limits between which it lies.
     targets: Tensor
     weights: Tensor  # always (members, n): 0 keeps a row from a member
 
@@ -59,7 +63,14 @@ class Feed:
             features = self._features.index_select(
                 0, torch.from_numpy(index.ravel()).to(self.device)
             )
-        targets = rows.jittered_targets(index, self.rng)
+        coded = rows.aimed().take(index)
+        targets = coded.jittered(self.rng)[..., None]
+        if any(rows.by_chance):
+            limits = np.stack(coded.limits(), axis=-1)
+            # An exact target counts as a short window. Its random offset keeps the loss proper.
+            exact = limits[..., 0] == limits[..., 1]
+            limits[exact] += _WINDOW * (np.array([-1, 0]) + self.rng.random((exact.sum(), 1)))
+            targets = np.concatenate([targets, limits.clip(-_OPEN, _OPEN)], axis=-1)
         weights = rows.weights[index] * allowed
         return Batch(features.unflatten(0, index.shape), *map(self._tensor, (targets, weights)))
 

@@ -1,21 +1,29 @@
 """The networks behind the model protocol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from sqr_oc._data.rows import Rows
 from sqr_oc._data.splits import Splits
-from sqr_oc._models.networks import Network
+from sqr_oc._models.mixture import MixtureNetwork, has_humps
 from sqr_oc._models.protocol import HeldOut, Learned
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._torch import loop
 from sqr_oc._torch.context import find_device, isolated
+from sqr_oc._torch.ensemble import Exported
 from sqr_oc._torch.feed import Feed, validation_batch
-from sqr_oc._torch.models import GaussianEnsemble, QuantileEnsemble
-from sqr_oc._torch.settings import resolve
+from sqr_oc._torch.heads import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
+from sqr_oc._torch.settings import Settings, resolve
+from sqr_oc.distributions._maps import PiecewiseLinear
+
+_KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble}
+_LEVELS = np.arange(1, 40, 2) / 40
+# The pinball loss barely sees a gap, so a mixture is kept unless it is this much worse.
+_TOLERANCE = 1.005
 
 
 @dataclass
@@ -32,45 +40,79 @@ class NetworkLearner:
     n_seen: int  # the same, with the earlier pieces' rows
 
     def fit(
-        self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Network | None = None
-    ) -> Learned:
-        """Train each member on its split's training rows, and stop on the held-out ones."""
-        n_splits = len(splits.held_out)
-        n_judged = n_splits if splits.refit else max(n_splits, self.n_members)
-        n_refitted = self.n_members if splits.refit else 0
-        if start and start.n_members != n_judged:
-            raise ValueError("cv changed since the last fit, so training cannot resume.")
+        self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
+    ) -> list[Learned]:
+        """Learn all targets on one trunk. One that shows several humps then gets a mixture."""
         held = [rows.held_out(split, splits) for split in splits.held_out]
-        trains = [splits.held_out[i % n_splits].train for i in range(n_judged)]
-        trains += [splits.learned] * n_refitted
+        n_judged = len(held) if splits.refit else max(len(held), self.n_members)
+        if start and start[0].n_members != n_judged:
+            raise ValueError("cv changed since the last fit, so training cannot resume.")
         n_columns = len(rows.encoder.standardiser.owners)
-        settings = resolve(self.parameters, len(trains), self.n_rows, n_columns, self.n_seen)
-        device = find_device(self.parameters["device"])
+        n_members = n_judged + self.n_members * splits.refit
+        settings = resolve(self.parameters, n_members, self.n_rows, n_columns, self.n_seen)
+        settings = replace(settings, by_chance=rows.by_chance, signs=rows.encoder.signs)
+        job = _Job(splits, n_judged, find_device(self.parameters["device"]), rng)
+        found = job.run(rows, held, settings, start and [getattr(m, "first", m) for m in start])
+
+        may_mix = settings.head == "monotone" and not any(settings.signs) and not start
+        for j, first in enumerate(found):
+            resumed = [start[j]] if start and isinstance(start[j], MixtureNetwork) else None
+            values = np.concatenate([part.values for part in first.held_out])
+            own = [part.aimed_at(j) for part in held]
+            y = np.concatenate([part.aimed().jittered(rng)[:, 0] for part in own])
+            suspect = may_mix and not rows.by_chance[j]
+            if resumed or (suspect and has_humps(first.model.knots, values, y)):
+                alone = replace(settings, head="mixture", by_chance=(False,))
+                [mixed] = job.run(rows.aimed_at(j), own, alone, resumed)
+                if resumed or _pinball(mixed, y) < _TOLERANCE * _pinball(first, y):
+                    found[j] = mixed._replace(model=replace(mixed.model, first=first.model))  # type: ignore[type-var]
+        return found
+
+
+@dataclass
+class _Job:
+    splits: Splits
+    n_judged: int  # the members that hold rows out come first
+    device: torch.device
+    rng: np.random.Generator
+
+    def run(self, rows: Rows, held: list[Rows], settings: Settings, start: Any) -> list[Learned]:
+        """Train each member on its split's training rows, and stop on the held-out ones."""
+        splits, device, rng, n = self.splits, self.device, self.rng, len(held)
+        extra = settings.n_members - self.n_judged
+        trains = [splits.held_out[i % n].train for i in range(self.n_judged)]
+        judges: list[Rows | None] = [held[i % n] for i in range(self.n_judged)]
         with isolated(device):
             generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
-            kind = GaussianEnsemble if settings.head == "gaussian" else QuantileEnsemble
+            kind: Any = _KINDS.get(settings.head, QuantileEnsemble)
             ensemble = kind(rows.encoder.gates, settings, generator)
-            if start is not None:
+            if start:
                 ensemble.resume(start)
-            judges = [held[i % n_splits] if i < n_judged else None for i in range(len(trains))]
-            validation = validation_batch(judges, device, rng)
-            batches = Feed(rows, device, rng).training_batches(trains, settings.batch_size)
-            history = loop.run(ensemble, batches, validation, settings, resumed=start is not None)
-            network = ensemble.export()
-        judged = network.members(slice(n_judged))
-        held_out = [_held_out(judged, own, slice(i, None, n_splits)) for i, own in enumerate(held)]
-        final = network.members(slice(n_judged, None)) if splits.refit else network
-        return Learned(final, held_out, history)
+            validation = validation_batch(judges + [None] * extra, device, rng)
+            batches = Feed(rows, device, rng).training_batches(
+                trains + [splits.learned] * extra, settings.batch_size
+            )
+            history = loop.run(ensemble, batches, validation, settings, resumed=bool(start))
+            networks = ensemble.export()
+        found = []
+        for network in networks:
+            judged = network.members(slice(self.n_judged)) if extra else network
+            final = network.members(slice(self.n_judged, None)) if extra else network
+            held_out = [_held_out(judged, own, slice(i, None, n)) for i, own in enumerate(held)]
+            found.append(Learned(final, held_out, history))
+        return found
 
 
-def _held_out(network: Network, rows: Rows, members: slice) -> HeldOut:
+def _held_out(network: Exported, rows: Rows, members: slice) -> HeldOut:
     """The average of the `members` that did not train on these rows."""
-    everyone = len(range(network.n_members)[members]) == network.n_members
+    own = network.members(members)
+    # A mixture's median can leap from hump to hump, which says nothing of its error.
+    alone = own.n_members == network.n_members or isinstance(network, MixtureNetwork)
 
     def values_and_disagreement(part: slice) -> np.ndarray:
         features = rows.features(part)
-        if everyone:
-            return np.c_[network.values(features), np.zeros(len(features))]
+        if alone:
+            return np.c_[own.values(features), np.zeros(len(features))]
         values = network.member_values(features)
         medians = values[:, :, len(network.knots) // 2]
         return np.c_[values[members].mean(axis=0), medians.var(axis=0)]
@@ -78,3 +120,10 @@ def _held_out(network: Network, rows: Rows, members: slice) -> HeldOut:
     found = by_chunks(values_and_disagreement, len(rows), network.row_cost)
     found = found.reshape(len(rows), len(network.knots) + 1)
     return HeldOut(found[:, :-1], found[:, -1])
+
+
+def _pinball(learned: Learned, y: np.ndarray) -> float:
+    values = np.concatenate([part.values for part in learned.held_out])
+    quantiles = PiecewiseLinear(learned.model.knots, values).forward(ndtri(_LEVELS)[None])
+    errors = y[:, None] - quantiles
+    return float(np.mean(errors * (_LEVELS - (errors < 0))))

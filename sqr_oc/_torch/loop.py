@@ -8,14 +8,15 @@ import torch
 from tqdm.auto import tqdm
 
 from sqr_oc._models.protocol import History
+from sqr_oc._torch.ensemble import Ensemble
 from sqr_oc._torch.feed import Batch
-from sqr_oc._torch.models import Ensemble
 from sqr_oc._torch.optimiser import Optimiser
 from sqr_oc._torch.settings import Settings
 from sqr_oc.exceptions import DivergenceError
 
 _AVERAGING = 0.98
 _PATIENCE = 3
+_HUGE = 500
 # A pure interaction can look like noise for this long before the network finds it.
 _LEAST_STEPS = 200
 
@@ -56,6 +57,9 @@ def run(
             if not (math.isfinite(losses[-1]) and weights.isfinite().all()):
                 raise _diverged(settings, "the loss is no longer finite")
 
+            if weights.abs().max() > _HUGE:
+                raise _diverged(settings, "the weights have grown huge")
+
             waited += 1
             if validation is not None:
                 current = weights.clone()
@@ -81,13 +85,12 @@ def run(
 
 
 def _validate(model: Ensemble, batch: Batch) -> float:
-    """The mean loss on `batch`. The model gets to see the losses too."""
+    """The mean loss on `batch`, from which the model also sets its noise."""
     model.eval()
     with torch.no_grad():
-        losses = model(batch.features, batch.targets).cpu().double()
+        losses = model(*batch).cpu().double()
     model.train()
     weights = batch.weights.cpu()
-    model.observe(losses, weights)
     return ((losses * weights).mean() / weights.mean()).item()
 
 

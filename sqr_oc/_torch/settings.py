@@ -19,7 +19,7 @@ _ROWS_A_COLUMN = 200
 class Settings:
     """An estimator's parameters as plain Python values."""
 
-    head: str  # "monotone", "level_input" or "gaussian"
+    head: str  # "monotone", "level_input", "gaussian" or "mixture"
     hidden_layer_sizes: tuple[int, ...]
     n_members: int
     dropout: float
@@ -30,6 +30,8 @@ class Settings:
     steps_an_epoch: int
     steps: int
     verbose: bool
+    by_chance: tuple[bool, ...] = (False,)  # for each target, as in `TargetCoding`
+    signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
 
 
 def count_members(n_members: Any, n_units: int) -> int:

@@ -14,16 +14,11 @@ from sqr_oc._familiarity.p_values import Reference
 from sqr_oc._support.parameters import RATE
 from sqr_oc._support.vectors import interval_levels
 from sqr_oc._wrappers.nest import Nest, copy_frozen_part, innermost
-from sqr_oc.distributions import PredictiveDistribution
 
 Model = TypeVar("Model")
 
-_COLUMNS = {"prediction": float, "lower": float, "upper": float, "p_value": float, "familiar": bool}
 
-
-def predict_distribution(
-    model: Any, X: Any, *, strata: ArrayLike | None = None
-) -> PredictiveDistribution:
+def predict_distribution(model: Any, X: Any, *, strata: ArrayLike | None = None) -> Any:
     """The distribution of y for each row, in the units of the y that `model` was fitted on.
 
     `model` is one of this package's regressors, inside any nesting of `Pipeline`,
@@ -50,7 +45,12 @@ def predict_distribution(
 
 
 def predict_interval(
-    model: Any, X: Any, confidence_level: float = 0.95, *, strata: ArrayLike | None = None
+    model: Any,
+    X: Any,
+    confidence_level: float = 0.95,
+    *,
+    joint: bool = False,
+    strata: ArrayLike | None = None,
 ) -> np.ndarray:
     """The closed central interval of each row, through any wrappers.
 
@@ -75,8 +75,8 @@ def predict_interval(
     """
     nest = Nest.open(model)
     if is_outlier_detector(nest.core) and not nest.target_transformers:
-        return nest.call("predict_interval", X, confidence_level, strata=strata)
-    return nest.distribution(X, strata).interval(confidence_level)
+        return nest.call("predict_interval", X, confidence_level, joint=joint, strata=strata)
+    return nest.distribution(X, strata).interval(confidence_level, joint=joint)
 
 
 def conformalize(
@@ -86,6 +86,7 @@ def conformalize(
     sample_weight: ArrayLike | None = None,
     *,
     strata: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
 ) -> Model:
     """Calibrate the regressor inside `model` on fresh rows, in place.
 
@@ -111,7 +112,9 @@ def conformalize(
     array([26.])
     """
     copy_frozen_part(model)
-    Nest.open(model).conformalize(X, y, sample_weight=sample_weight, strata=strata)
+    Nest.open(model).conformalize(
+        X, y, sample_weight=sample_weight, strata=strata, censored=censored
+    )
     return model
 
 
@@ -120,6 +123,7 @@ def predict_frame(
 ) -> Any:
     """The median, the interval and the familiarity of each row, side by side.
 
+    With several targets, the first three columns come once for each, as in `lower_<name>`.
     A detector on a regressor abstains as in `predict_interval`. A Dask frame stays lazy, and is
     predicted by the model as it is at this call.
 
@@ -150,16 +154,17 @@ def predict_frame(
             )
         snapshot = copy.deepcopy(model)
         compute = partial(_predict_partition, snapshot, confidence_level=confidence_level)
-        return X.map_partitions(compute, meta=_COLUMNS)
+        return X.map_partitions(compute, meta=_kinds(model))
 
     distribution, p_values, familiar = distribution_and_familiarity(model, X, strata)
     quantiles = distribution.ppf([0.5, *levels])
     if is_outlier_detector(nest.core):
-        quantiles[~familiar, 1:] = -np.inf, np.inf
-    return frame_like(X, dict(zip(_COLUMNS, (*quantiles.T, p_values, familiar), strict=True)))
+        quantiles[~familiar, ..., 1:] = -np.inf, np.inf
+    columns = (*quantiles.reshape(len(quantiles), -1).T, p_values, familiar)
+    return frame_like(X, dict(zip(_kinds(model), columns, strict=True)))
 
 
-def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> PredictiveDistribution:
+def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> Any:
     """The nest's distribution, or that of the regressor inside its detector."""
     if is_outlier_detector(nest.core) and hasattr(nest.core, "predict_interval"):
         return predict_distribution(nest.core.featurizer_, nest.prepare(X), strata=strata)
@@ -168,7 +173,7 @@ def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> Predictive
 
 def distribution_and_familiarity(
     model: Any, X: Any, strata: Any = None
-) -> tuple[PredictiveDistribution, np.ndarray, np.ndarray]:
+) -> tuple[Any, np.ndarray, np.ndarray]:
     """The regressor's distribution, each row's p-value, and whether the row is familiar."""
     nest = Nest.open(model)
     # The steps of a Pipeline can cost more than the model, so they run once for both answers.
@@ -189,7 +194,17 @@ def reference_and_threshold(core: Any) -> tuple[Reference, float]:
     return reference, reference.threshold(core.false_alarm_rate)
 
 
+def _kinds(model: Any) -> dict[str, type]:
+    """The columns of `predict_frame`, and their types."""
+    core = Nest.open(model).core
+    core = Nest.open(core.featurizer_).core if is_outlier_detector(core) else core
+    names = getattr(core, "_names", None) or innermost(core).core._fitted.links.names
+    suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
+    ends = [f"{end}{suffix}" for suffix in suffixes for end in ("prediction", "lower", "upper")]
+    return dict.fromkeys([*ends, "p_value"], float) | {"familiar": bool}
+
+
 def _predict_partition(model: Any, X: Any, confidence_level: float) -> Any:
     if len(X) == 0:
-        return frame_like(X, {name: np.empty(0, kind) for name, kind in _COLUMNS.items()})
+        return frame_like(X, {name: np.empty(0, kind) for name, kind in _kinds(model).items()})
     return predict_frame(model, X, confidence_level)

@@ -9,6 +9,7 @@ import numpy as np
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.featurizers import Featurizer, row_blocks
+from sqr_oc._models.constrained import free_part
 from sqr_oc._wrappers.nest import innermost
 
 _WIDTH = 600
@@ -24,7 +25,7 @@ class HiddenLayers(Featurizer):
     @classmethod
     def of(cls, model: Any) -> "HiddenLayers":
         """The featurizer of a fitted model."""
-        return cls(model, innermost(model).core._fitted.model)
+        return cls(model, free_part(innermost(model).core._fitted.outputs[0].model))
 
     @property
     def standardiser(self) -> Standardiser:
@@ -36,7 +37,8 @@ class HiddenLayers(Featurizer):
     def blocks(self, table: Any, *, training: bool = False) -> Iterator[Block]:
         nest = innermost(self.model)
         core = nest.core
-        if not np.array_equal(core._fitted.model.head[0].weight, self.network.head[0].weight):
+        now = free_part(core._fitted.outputs[0].model)
+        if not np.array_equal(now.head[0].weight, self.network.head[0].weight):
             raise ValueError(
                 "The regressor was refitted after the detector. Fit the detector again."
             )

@@ -10,9 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sqr_oc._data.frames import weighted_rows
-from sqr_oc._support.vectors import read_target
-from sqr_oc._wrappers.target_units import in_original_units, transform_target
-from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc._support.vectors import finite_numbers
+from sqr_oc._wrappers.target_units import check_rising, in_original_units, transform_target
 
 
 def passed(**given: Any) -> dict[str, Any]:
@@ -61,7 +60,7 @@ class Nest:
             )
         return getattr(self.core, method)(self.prepare(X), *args, **given)
 
-    def distribution(self, X: Any, strata: Any = None) -> PredictiveDistribution:
+    def distribution(self, X: Any, strata: Any = None) -> Any:
         """The core's distribution, in the units of the outermost y."""
         distribution = self.call("predict_distribution", X, **passed(strata=strata))
         for transformer in reversed(self.target_transformers):
@@ -71,8 +70,9 @@ class Nest:
     def conformalize(self, X: Any, y: Any, **given: Any) -> None:
         """Calibrate the core. A monotone transformer changes no rank, so the guarantee holds."""
         X, y, given = weighted_rows(X, y, **given)
-        y = read_target(y)
+        y = finite_numbers(y, "y")
         for transformer in self.target_transformers:
+            check_rising(transformer, y, censored=given.get("censored"))
             y = transform_target(transformer, y)
         self.call("conformalize", X, y, **given)
 

@@ -1,41 +1,112 @@
 """Carry a distribution back through a fitted transformer of the target."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sqr_oc._support.vectors import finite_numbers
-from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._maps import Clip, Map, Mirror, Pinned
+from sqr_oc.distributions._maps import Clip, Map, Mirror, Pinned, Taper
 from sqr_oc.distributions._warp import Warp
 
 
 def transform_target(transformer: Any, y: np.ndarray) -> np.ndarray:
-    """A vector of targets in the transformer's units."""
-    transformed = np.ravel(transformer.transform(y[:, None]))
+    """Targets, `(n,)` or `(n, m)`, in the transformer's units."""
+    transformed = np.reshape(transformer.transform(y.reshape(len(y), -1)), y.shape)
     return finite_numbers(transformed, f"y, after {type(transformer).__name__},")
 
 
+def check_rising(transformer: Any, y: np.ndarray, **directed: Any) -> None:
+    """Refuse a falling transformer beside arguments that speak of larger values of y."""
+    names = [name for name, value in directed.items() if value is not None]
+    if (
+        names
+        and (
+            np.diff(transform_target(transformer, np.array([y.min(0), y.max(0)])), axis=0) < 0
+        ).any()
+    ):
+        raise ValueError(
+            f"{names[0]} cannot be combined with a {type(transformer).__name__} that reverses the "
+            "order of y. Use a transformer that rises."
+        )
+
+
+@dataclass
+class OneColumn:
+    """What a transformer of several targets does to one, with the others at typical values."""
+
+    transformer: Any
+    column: int
+    typical: np.ndarray  # in transformed units
+
+    def transform(self, y: np.ndarray) -> np.ndarray:
+        """As in scikit-learn, for one column."""
+        others = np.asarray(self.transformer.inverse_transform(self.typical[None]))[0]
+        return self._apply(self.transformer.transform, others, y)
+
+    def inverse_transform(self, v: np.ndarray) -> np.ndarray:
+        """As in scikit-learn, for one column."""
+        return self._apply(self.transformer.inverse_transform, self.typical, v)
+
+    def _apply(self, function: Any, others: np.ndarray, values: np.ndarray) -> np.ndarray:
+        table = np.tile(others, (len(values), 1))
+        table[:, self.column] = values[:, 0]
+        return np.asarray(function(table))[:, [self.column]]
+
+
 def in_original_units(
-    distribution: PredictiveDistribution,
+    distribution: Any,
     transformer: Any,
     bounds: tuple[float, float] = (-np.inf, np.inf),
     tied: np.ndarray | None = None,
-) -> PredictiveDistribution:
+) -> Any:
     """The distribution of y, from that of the transformed y. `tied` lists y's tied values."""
+    laws = distribution._targets if isinstance(distribution, JointDistribution) else [distribution]
+    typical = np.array([law._typical for law in laws])
+    undoes: list[Map]
+    # A subclass may have changed the transform, so an inherited closed form does not count.
+    if "_inverse_maps" in vars(type(transformer)):
+        undoes = transformer._inverse_maps()
+    elif len(laws) == 1:
+        undoes = [Warp.around(transformer, typical[0])]
+    else:
+        _check_by_column(transformer, typical)
+        undoes = [Warp.around(OneColumn(transformer, j, typical), v) for j, v in enumerate(typical)]
+    laws = [_undone(law, undo, bounds, tied) for law, undo in zip(laws, undoes, strict=True)]
+    if len(laws) == 1:
+        return laws[0]
+    signs = np.array([getattr(undo, "sign", 1) for undo in undoes])
+    correlation = distribution._correlation * np.outer(signs, signs)
+    return replace(distribution, _targets=tuple(laws), _correlation=correlation)
+
+
+def _check_by_column(transformer: Any, typical: np.ndarray) -> None:
+    nudged = typical + np.r_[[0 * typical], np.diag(1e-3 * (1 + np.abs(typical)))]
+    first, *others = np.asarray(transformer.inverse_transform(nudged))
+    if not (np.isclose(others, first, rtol=1e-12, atol=0) | np.eye(len(typical), dtype=bool)).all():
+        raise ValueError(
+            f"{type(transformer).__name__} mixes the targets, so their quantiles cannot pass "
+            "through it. Use a transformer that treats each column on its own."
+        )
+
+
+def _undone(
+    distribution: PredictiveDistribution,
+    undo: Map,
+    bounds: tuple[float, float],
+    tied: np.ndarray | None,
+) -> PredictiveDistribution:
     model, output = distribution._model.maps, distribution._output.maps
     typical, atoms = distribution._typical, distribution._atoms
-    undo: Map
-    # A subclass may have changed the transform, so an inherited closed form does not count.
-    if "_inverse_map" in vars(type(transformer)):
-        undo = transformer._inverse_map()
-    else:
-        undo = Warp.around(transformer, typical)
-        if undo.sign < 0:
-            model, output = tuple(map(Mirror, model)), tuple(map(Mirror, output))
-            typical, atoms = -typical, -atoms
+    span = np.array(distribution._span or [])
+    if isinstance(undo, Warp) and undo.sign < 0:
+        model, output = tuple(map(Mirror, model)), tuple(map(Mirror, output))
+        typical, atoms, span = -typical, -atoms, -span[::-1]
+    if len(span):
+        span = undo.forward(span[None])[0]
+        output = (*output, *_taper(undo, *span))
     typical = undo.forward(np.array([[typical]])).item()
 
     clip = Clip(*bounds)
@@ -53,7 +124,15 @@ def in_original_units(
         _output=Chain((*output, Pinned(undo, atoms, exact) if len(atoms) else undo, *bounded)),
         _typical=typical,
         _atoms=exact,
+        _span=(float(span[0]), float(span[1])) if len(span) else None,
     )
+
+
+def _taper(undo: Map, low: float, high: float) -> tuple[Map, ...]:
+    """Where an inverse explodes, as exp does, slow it at ten times the range of y."""
+    near, middle, far = undo.inverse(low + (high - low) * np.array([[2.0, 6, 10]]), "left")[0]
+    explodes = np.isfinite(far) and 0 < far - middle < 0.6 * (middle - near)
+    return (Taper(float(far), float(far - middle) / 2),) if explodes else ()
 
 
 def _reachable(undo: Map, bounds: np.ndarray, typical: float) -> list[float]:

@@ -210,6 +210,30 @@ class Exp(Map):
         return self.mean + self.std * v + np.log(self.std)
 
 
+@dataclass
+class Taper(Map):
+    """f(v) = v up to `start`, and start + scale * ln(1 + (v - start) / scale) from there."""
+
+    start: float
+    scale: float
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return np.minimum(v, self.start) + self.scale * np.log1p(self._excess(v))
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.minimum(y, self.start) + self.scale * np.expm1(self._excess(y))
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return -np.log1p(self._excess(v))
+
+    def kinks(self) -> np.ndarray:
+        return np.array([self.start])
+
+    def _excess(self, v: np.ndarray) -> np.ndarray:
+        return np.maximum(v - self.start, 0) / self.scale
+
+
 def exp_or_warn(logs: np.ndarray) -> np.ndarray:
     """exp(logs), with a warning by name in place of NumPy's."""
     with np.errstate(over="ignore"):

@@ -1,9 +1,12 @@
-"""The mean and standard deviation of a chain of maps applied to a standard normal."""
+"""Expectations under a chain of maps applied to a standard normal."""
 
+from collections.abc import Callable
 from contextvars import copy_context
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sqr_oc._support.chunks import chunks
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import RAISE_ON_OVERFLOW
 from sqr_oc.exceptions import UndefinedValueError
@@ -15,32 +18,53 @@ _REACHES = (16, 8, 5)
 _OUTER_SHARE = 0.01
 
 
-def moment(chain: Chain, n_rows: int, order: int) -> np.ndarray:
-    """Each row's mean (order 1) or standard deviation (order 2)."""
+def moment(chain: Chain, above: np.ndarray, order: int) -> np.ndarray:
+    """Each row's mean (order 1) or standard deviation (order 2) `above` a probit."""
     for reach in _REACHES[:-1]:
         try:
-            return copy_context().run(_without_overflow, chain, n_rows, order, reach)
+            return copy_context().run(_without_overflow, chain, above, order, reach)
         except (OverflowError, UndefinedValueError):
-            if n_rows > 1 and reach == _REACHES[0]:
+            if len(above) > 1 and reach == _REACHES[0]:
                 # Only the rows that need it get a shorter reach, whatever the batch.
-                half = n_rows // 2
-                first = moment(chain.select(slice(half)), half, order)
-                return np.r_[first, moment(chain.select(slice(half, None)), n_rows - half, order)]
-    return _integrate(chain, n_rows, order, _REACHES[-1])
+                halves = slice(len(above) // 2), slice(len(above) // 2, None)
+                return np.concatenate([moment(chain.select(h), above[h], order) for h in halves])
+    return _integrate(chain, above, order, _REACHES[-1])
 
 
-def _without_overflow(chain: Chain, n_rows: int, order: int, reach: int) -> np.ndarray:
+def expectation(chain: Chain, n_rows: int, f: Callable[[np.ndarray], ArrayLike]) -> np.ndarray:
+    """Each row's mean of f. All rows reach f together, so it may hold a setting for each."""
+    # The panels are narrow, since f may have kinks and jumps of its own.
+    panels = np.r_[-6, -5, np.linspace(-4, 4, 81), 5, 6]
+    edges, total, mass = _edges(chain, n_rows, panels), np.zeros(n_rows), np.zeros(n_rows)
+    for part in chunks(edges.shape[1] - 1, n_rows, least=1):
+        z, weights = _nodes(edges[:, part.start : part.stop + 1])
+        total += (np.asarray(f(chain.forward(z)), float) * weights).sum(axis=1)
+        mass += weights.sum(axis=1)
+    return total / mass
+
+
+def _without_overflow(chain: Chain, above: np.ndarray, order: int, reach: int) -> np.ndarray:
     RAISE_ON_OVERFLOW.set(True)
-    return _integrate(chain, n_rows, order, reach)
+    return _integrate(chain, above, order, reach)
 
 
-def _integrate(chain: Chain, n_rows: int, order: int, reach: int) -> np.ndarray:
-    """Gauss-Legendre on panels that end at every kink, which is exact to about ten digits."""
-    whole = np.broadcast_to(np.arange(-reach, reach + 1.0), (n_rows, 2 * reach + 1))
-    edges = np.sort(np.hstack([whole, chain.row_kinks(n_rows).clip(-reach, reach)]))
+def _edges(chain: Chain, n_rows: int, panels: np.ndarray) -> np.ndarray:
+    """The ends of these panels, cut again at each of a row's kinks."""
+    kinks = chain.row_kinks(n_rows).clip(panels[0], panels[-1])
+    return np.sort(np.hstack([np.broadcast_to(panels, (n_rows, len(panels))), kinks]))
+
+
+def _nodes(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre's probits on each panel, and their weights under the normal curve."""
     half_width = np.diff(edges)[:, :, None] / 2
-    z = (edges[:, :-1, None] + half_width * (1 + _NODES)).reshape(n_rows, -1)
-    mass = (half_width * _WEIGHTS).reshape(n_rows, -1) * np.exp(-z * z / 2)
+    z = (edges[:, :-1, None] + half_width * (1 + _NODES)).reshape(len(edges), -1)
+    return z, (half_width * _WEIGHTS).reshape(z.shape) * np.exp(-z * z / 2)
+
+
+def _integrate(chain: Chain, above: np.ndarray, order: int, reach: int) -> np.ndarray:
+    """On panels that end at every kink, this is exact to about ten digits."""
+    edges = _edges(chain, len(above), np.arange(-reach, reach + 1.0))
+    z, mass = _nodes(np.maximum(edges, above[:, None].clip(max=reach - 0.1)))
     mass /= mass.sum(axis=1, keepdims=True)
 
     median, y = chain.forward(np.zeros((1, 1))), chain.forward(z)

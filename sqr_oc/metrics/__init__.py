@@ -7,6 +7,7 @@ from sqr_oc.metrics._scores import (
     coverage,
     crps,
     interval_score,
+    marginal_calibration_error,
     mean_width,
     pinball_loss,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "make_crps_scorer",
     "make_interval_scorer",
     "make_pinball_scorer",
+    "marginal_calibration_error",
     "mean_width",
     "pinball_loss",
 ]

@@ -1,14 +1,30 @@
-"""Scores of predictions against true values. Each is a mean over rows, weighted if asked."""
+"""Scores of predictions against true values. Each is a mean over rows, weighted if asked.
+
+With several targets, it is the mean over those too.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from sqr_oc._support.chunks import by_chunks
-from sqr_oc._support.vectors import interval_levels, read_levels, read_target, read_weights
-from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc._support.vectors import (
+    finite_numbers,
+    interval_levels,
+    read_levels,
+    read_target,
+    read_weights,
+    targets_of,
+)
+from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 _CRPS_PROBITS = np.linspace(-5, 5, 401)
+_THRESHOLDS = np.r_[0.005, np.arange(1, 50) / 50, 0.995]
+
+Distribution = PredictiveDistribution | JointDistribution
 
 
 def coverage(
@@ -28,7 +44,7 @@ def coverage(
     0.5
     """
     lower, upper = _ends(intervals)
-    y = read_target(y, len(lower))
+    y = _targets(y, lower.shape)
     return _mean((lower <= y) & (y <= upper), sample_weight)
 
 
@@ -71,7 +87,7 @@ def interval_score(
     6.0
     """
     lower, upper = _ends(intervals)
-    y = read_target(y, len(lower))
+    y = _targets(y, lower.shape)
     miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
     return _mean(upper - lower + miss / interval_levels(confidence_level)[0], sample_weight)
 
@@ -96,16 +112,16 @@ def pinball_loss(
     >>> pinball_loss([3], [1], quantiles=0.25)
     0.5
     """
-    levels, y, predicted = read_levels(quantiles), read_target(y), np.asarray(predicted, float)
-    if predicted.shape != (len(y), *levels.shape) or np.isnan(predicted).any():
+    levels, y, predicted = read_levels(quantiles), _targets(y), np.asarray(predicted, float)
+    if predicted.shape != (*y.shape, *levels.shape) or np.isnan(predicted).any():
         raise ValueError(
-            f"predicted needs shape {(len(y), *levels.shape)}, and no NaN; got {predicted.shape}."
+            f"predicted needs shape {(*y.shape, *levels.shape)}, and no NaN; got {predicted.shape}."
         )
-    return _mean(_pinball(y, predicted.reshape(len(y), -1), levels).mean(axis=1), sample_weight)
+    return _mean(_pinball(y, predicted.reshape(*y.shape, -1), levels), sample_weight)
 
 
 def crps(
-    y: ArrayLike, distribution: PredictiveDistribution, *, sample_weight: ArrayLike | None = None
+    y: ArrayLike, distribution: Distribution, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """The continuous ranked probability score, in the units of y.
 
@@ -128,6 +144,8 @@ def crps(
     >>> round(crps(y, model.predict_distribution(X)), 1)
     0.5
     """
+    if isinstance(distribution, JointDistribution):
+        return float(np.mean(_each(crps, y, distribution, sample_weight=sample_weight)))
     y, chain = _paired(y, distribution), distribution._chain
     z = _CRPS_PROBITS
     mass = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
@@ -140,7 +158,7 @@ def crps(
 
 def calibration_curve(
     y: ArrayLike,
-    distribution: PredictiveDistribution,
+    distribution: Distribution,
     quantiles: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
@@ -152,7 +170,7 @@ def calibration_curve(
     Returns
     -------
     (levels, observed)
-        Two arrays of shape `(k,)`.
+        Two arrays of shape `(k,)`. With several targets, `observed` is `(m, k)`.
 
     Examples
     --------
@@ -166,6 +184,9 @@ def calibration_curve(
     >>> calibration_curve(y, model.predict_distribution(X), [0.1, 0.9])[1].round(1)
     array([0.1, 0.9])
     """
+    if isinstance(distribution, JointDistribution):
+        curves = _each(calibration_curve, y, distribution, quantiles, sample_weight=sample_weight)
+        return curves[0][0], np.array([observed for _, observed in curves])
     y = _paired(y, distribution)[:, None]
     levels = np.arange(1, 20) / 20 if quantiles is None else np.atleast_1d(read_levels(quantiles))
     predicted, weights = (
@@ -178,7 +199,7 @@ def calibration_curve(
 
 def calibration_error(
     y: ArrayLike,
-    distribution: PredictiveDistribution,
+    distribution: Distribution,
     quantiles: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
@@ -206,12 +227,79 @@ def calibration_error(
     return float(np.abs(observed - levels).mean())
 
 
+def marginal_calibration_error(
+    y: ArrayLike, distribution: Distribution, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """How far the predicted frequency of `y <= t`, over all rows, is from the observed one.
+
+    It is the largest |predicted - observed| / sqrt(observed (1 - observed)) over thresholds t at
+    and between the values of y (after Gneiting, Balabdaoui and Raftery, 2007). It sees a wrong
+    share of zeros, a rare event at twice its rate, and mass in a gap, all of which leave
+    `calibration_error` near 0. For n rows, chance alone gives up to about 3 / sqrt(n).
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import marginal_calibration_error
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> y = 20 + X[:, 0] + rng.normal(size=500)
+    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> law = model.predict_distribution(X)
+    >>> marginal_calibration_error(y, law) < 0.15 < marginal_calibration_error(y + 1, law)
+    True
+    """
+    if isinstance(distribution, JointDistribution):
+        errors = _each(marginal_calibration_error, y, distribution, sample_weight=sample_weight)
+        return float(np.mean(errors))
+    y = _paired(y, distribution)
+    weights = read_weights(sample_weight, len(y))
+    values = np.unique(np.quantile(y, _THRESHOLDS, method="inverted_cdf"))
+    # A gap or a tie shows at its two edges: at a value, and just short of the next.
+    ordered = np.unique(y)
+    following = ordered[ordered.searchsorted(values, "right").clip(max=len(ordered) - 1)]
+    gaps = np.argsort(np.diff(ordered))[-3:]
+    sides = [
+        ("right", np.r_[values, ordered[gaps]]),
+        ("left", np.r_[values, following, ordered[gaps + 1]]),
+    ]
+    worst = 0.0
+    for side, points in sides:
+        below = y[:, None] <= points if side == "right" else y[:, None] < points
+        observed = np.average(below, 0, weights)
+        probits = distribution._probits(points[None], "right" if side == "right" else "left")
+        error = np.abs(np.average(ndtr(probits), 0, weights) - observed)
+        share = observed.clip(_THRESHOLDS[0], _THRESHOLDS[-1]).clip(
+            5 / (len(y) + 10), 1 - 5 / (len(y) + 10)
+        )
+        worst = max(worst, float((error / np.sqrt(share * (1 - share))).max()))
+    return worst
+
+
+def _each(
+    score: Callable[..., Any], y: ArrayLike, joint: JointDistribution, *args: Any, **options: Any
+) -> list[Any]:
+    columns = _targets(y, (len(joint), len(joint._targets))).T
+    return [score(*pair, *args, **options) for pair in zip(columns, joint._targets, strict=True)]
+
+
+def _targets(y: ArrayLike, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    n_rows, n_targets = (*shape, 1)[:2] if shape else (None, None)
+    return finite_numbers(targets_of(y, n_rows, n_targets=n_targets), "y")
+
+
 def _pinball(y: np.ndarray, predicted: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    error = y[:, None] - predicted
+    error = y[..., None] - predicted
     return error * (levels - (error < 0))
 
 
-def _paired(y: ArrayLike, distribution: PredictiveDistribution) -> np.ndarray:
+def _paired(y: ArrayLike, distribution: Any) -> np.ndarray:
     if not isinstance(distribution, PredictiveDistribution):
         raise TypeError(
             f"Expected the result of predict_distribution; got {type(distribution).__name__}. "
@@ -222,13 +310,14 @@ def _paired(y: ArrayLike, distribution: PredictiveDistribution) -> np.ndarray:
 
 def _ends(intervals: ArrayLike) -> np.ndarray:
     intervals = np.asarray(intervals, float)
-    if intervals.ndim != 2 or intervals.shape[1] != 2 or len(intervals) == 0:
-        raise ValueError(f"intervals must have shape (n, 2); got {intervals.shape}.")
-    if not (intervals[:, 0] <= intervals[:, 1]).all():
+    if intervals.ndim not in (2, 3) or intervals.shape[-1] != 2 or len(intervals) == 0:
+        raise ValueError(f"intervals must have shape (n, 2) or (n, m, 2); got {intervals.shape}.")
+    if not (intervals[..., 0] <= intervals[..., 1]).all():
         raise ValueError("Some intervals have NaN, or lower above upper. Pass (lower, upper) rows.")
-    return intervals.T
+    return np.moveaxis(intervals, -1, 0)
 
 
 def _mean(values: np.ndarray, sample_weight: ArrayLike | None) -> float:
     weights = read_weights(sample_weight, len(values))
-    return float(np.average(values[weights > 0], weights=weights[weights > 0]))
+    by_row = values[weights > 0].reshape(np.count_nonzero(weights), -1).mean(axis=1)
+    return float(np.average(by_row, weights=weights[weights > 0]))

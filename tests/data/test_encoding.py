@@ -4,7 +4,6 @@ import pytest
 
 from sqr_oc._data.scaling import centre_and_scale, soften
 from sqr_oc._data.target import TargetCoding
-from sqr_oc._data.ties import Ties
 from tests.helpers import quick
 
 
@@ -34,11 +33,11 @@ def test_softening_keeps_the_order():
         (lambda z: np.where(abs(z) < 0.3, 0, z), 1),
     ],
 )
-def test_any_place_in_a_cell_decodes_to_its_value(make, n_tied, shift, seed):
+def test_any_place_in_a_stretch_decodes_to_its_value(make, n_tied, shift, seed):
     rng = np.random.default_rng(seed)
     y = shift + make(rng.normal(size=1000))
-    coding = TargetCoding.of(Ties.find(y))
-    middle, width = coding.encode(y)
+    coding = TargetCoding.of(y, np.zeros(1000, bool), np.zeros((1000, 1)), rng)
+    middle, width, _ = coding.encode(y)
     decoded = coding.decode.forward((middle + width * rng.uniform(-0.5, 0.5, 1000))[None])[0]
     assert len(coding.ties.values) == n_tied
     np.testing.assert_array_equal(decoded[width > 0], y[width > 0])

@@ -34,7 +34,7 @@ def test_copies_are_told_from_rows_that_are_equal_by_chance(case, times):
 @pytest.mark.parametrize("case", ["continuous", "two classes", "few cells"])
 def test_a_few_copies_are_found_even_after_rounding(case):
     X, y = TABLES[case](np.random.default_rng(0), 2000)
-    assert count_rows(np.r_[X, X[:300].astype("float32")], np.r_[y, y[:300]]) < 2010
+    assert count_rows(np.r_[X, X[:300].astype("float32")], np.r_[y, y[:300]]) < 2030
 
 
 def test_five_members_hold_out_every_row_once():

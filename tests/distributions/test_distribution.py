@@ -53,6 +53,31 @@ def test_matches_scipy(ours, theirs):
     ]:
         np.testing.assert_allclose(ours.cdf(y), theirs.cdf(y), atol=1e-12)
         np.testing.assert_allclose(ours.logpdf(y), theirs.logpdf(y), atol=1e-6)
+        np.testing.assert_allclose(ours.sf(y), theirs.sf(y), atol=1e-12)
+        np.testing.assert_allclose(ours.pdf(y), theirs.pdf(y), rtol=1e-5)
+    grid = theirs.median()[None]
+    np.testing.assert_allclose(ours.cdf(grid), theirs.cdf(grid.T).T, atol=1e-12)
+    np.testing.assert_allclose(ours.pdf(grid), theirs.pdf(grid.T).T, rtol=1e-5)
+    np.testing.assert_allclose(ours.ppf(LEVELS[:3, None])[:, 0], theirs.ppf(LEVELS[:3]))
+    np.testing.assert_allclose(ours.var(), theirs.var(), rtol=1e-6)
+
+
+def test_decisions_match_closed_forms():
+    law, levels = normal(), np.array([0.1, 0.975])
+    shortfall = stats.norm.pdf(stats.norm.ppf(levels)) / (1 - levels)
+    np.testing.assert_allclose(law.tail_mean(levels), np.c_[MEAN] + np.c_[STD] * shortfall)
+    np.testing.assert_allclose(law.expect(np.cos), np.cos(MEAN) * np.exp(-(STD**2) / 2), atol=1e-7)
+    stock = MEAN + STD * np.array([0.33, -1.17, 0.01])
+    z = (stock - MEAN) / STD
+    unsold = STD * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+    np.testing.assert_allclose(law.expect(lambda y: (np.c_[stock] - y).clip(0)), unsold, rtol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [1, -1, slice(1, None), [2, 0, 2], MEAN > 0, MEAN > 9])
+def test_rows_are_selected_as_in_numpy(rows):
+    np.testing.assert_allclose(normal()[rows].median(), np.atleast_1d(MEAN[rows]))
+    np.testing.assert_allclose(normal()[rows].std(), np.atleast_1d(STD[rows]))
+    assert [len(one) for one in normal()] == [1, 1, 1]
 
 
 def test_a_bound_holds_an_atom():
@@ -118,6 +143,6 @@ def test_overflow_warns_by_name_and_spares_the_other_rows():
 
 
 def test_cdf_takes_one_value_a_row():
-    for wrong in [np.zeros(2), np.zeros((3, 1)), np.nan]:
+    for wrong in [np.zeros(2), np.zeros((2, 1)), np.zeros((3, 1, 1)), np.nan]:
         with pytest.raises(ValueError, match="each of the 3 rows"):
             normal().cdf(wrong)

@@ -105,7 +105,7 @@ def test_the_classifier_is_not_sure_of_a_new_group():
     (X, y, who), (X_new, y_new, _) = patients(200, 0), patients(400, 1)
     sure = quick(SQRClassifier, **EAGER).fit(X, y > 12, groups=who).predict_proba(X_new)
     right = sure.argmax(axis=1) == (y_new > 12)
-    assert right.mean() > sure.max(axis=1).mean() - 0.04
+    assert right.mean() == pytest.approx(sure.max(axis=1).mean(), abs=0.04)
 
 
 @pytest.mark.parametrize("featurizer", ["auto", "passthrough", StandardScaler()])

@@ -147,7 +147,7 @@ def test_bad_targets_and_weights(name):
     y = target_for(name, y)
     for wrong, weights, message in [
         (np.r_[np.nan, y[1:]], None, "NaN"),
-        (np.c_[y, y], None, "several targets"),
+        (np.ones((40, 2, 2)), None, "shape"),
         (y[1:], None, "39 values for 40 rows"),
         (y, -np.ones(40), "negative"),
         (y, np.ones(3), "sample_weight has shape"),

@@ -19,6 +19,11 @@ def test_probabilities_match_a_known_model(intercept):
     assert np.abs(model.predict_proba(X[4000:])[:, 1] - truth[4000:]).mean() < 0.045
 
 
+def test_several_labels_are_refused():
+    with pytest.raises(ValueError, match="several targets"):
+        quick(SQRClassifier).fit(np.eye(4), np.eye(4))
+
+
 def test_more_classes_need_one_against_the_rest():
     X, y = load_iris(return_X_y=True)
     with pytest.raises(ValueError, match=r"3 classes.*OneVsRestClassifier"):

@@ -10,7 +10,7 @@ WORKER = """
 import os, sys, numpy as np, torch
 from torch import distributed
 from sqr_oc import SQRRegressor, nn
-from sqr_oc._torch import models, optimiser as ours, settings
+from sqr_oc._torch import heads as kinds, optimiser as ours, settings
 
 rank, folder = int(sys.argv[1]), sys.argv[2]
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -32,13 +32,13 @@ for step in range(80):
 medians = [head(torch.zeros(1, 2), 0.5)[0] for head in parts[:2]]
 
 chosen = settings.resolve(SQRRegressor((8, 8)).get_params(), 1, 128, 2, 128)
-ensemble = models.QuantileEnsemble(np.arange(2), chosen, torch.Generator().manual_seed(rank))
+ensemble = kinds.QuantileEnsemble(np.arange(2), chosen, torch.Generator().manual_seed(rank))
 stepper = ours.Optimiser(*ensemble.parameter_groups(), 0)
 shared = torch.nn.parallel.DistributedDataParallel(ensemble)
 for step in range(150):
-    loss = shared(torch.randn(128, 2), 2 * rank + torch.randn(128)).sum()
+    loss = shared(torch.randn(128, 2), 2 * rank + torch.randn(128, 1, 1)).sum()
     stepper.step(loss, 0.1 * (1 - step / 150))
-medians.append(torch.tensor(ensemble.export().values(np.zeros((1, 2)))[:, 6]).float())
+medians.append(torch.tensor(ensemble.export()[0].values(np.zeros((1, 2)))[:, 6]).float())
 torch.save(torch.cat([*medians, parts[2].weight[0].abs()]).detach(), f"{folder}/{rank}")
 distributed.destroy_process_group()
 """

@@ -6,6 +6,7 @@ import torch
 
 from sqr_oc import SQRRegressor
 from sqr_oc._data.rows import Rows
+from sqr_oc._data.target import Coded
 from sqr_oc._torch.feed import Feed
 
 
@@ -14,14 +15,14 @@ def test_each_epoch_has_every_row_with_its_own_features_and_weights(n, size, mem
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(n, 2)), np.arange(n, dtype=float), rng.uniform(1, 2, n)
     encoder = SQRRegressor(max_iter=1, random_state=0).fit(X, y)._fitted.encoder
-    rows = Rows(encoder, X, y, np.zeros(n), weights)
+    rows = Rows(encoder, X, Coded(y[:, None], np.zeros((n, 1)), np.zeros((n, 1))), weights)
     held_out = rng.permutation(n)[: members * (n // 5)].reshape(members, -1)
     splits = [~np.isin(np.arange(n), held) for held in held_out]
     batches = Feed(rows, torch.device("cpu"), rng).training_batches(splits, size)
     for _ in range(3):
         seen = set()
         for batch in islice(batches, -(-n // size)):
-            index = batch.targets.long().numpy()
+            index = batch.targets.ravel().long().numpy()
             allowed = [~np.isin(index, fold) for fold in held_out]
             np.testing.assert_allclose(batch.features, rows.features(index), atol=1e-5)
             np.testing.assert_allclose(batch.weights, weights[index] * allowed, rtol=1e-6)

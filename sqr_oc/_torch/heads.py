@@ -1,0 +1,166 @@
+"""The three kinds of ensemble: quantiles, a normal distribution, and a mixture of normals."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sqr_oc._models import mixture, networks
+from sqr_oc._torch.context import to_array
+from sqr_oc._torch.ensemble import Ensemble
+from sqr_oc._torch.losses import interpolate, surprise
+from sqr_oc._torch.settings import Settings
+from sqr_oc.nn import LevelInputHead, MonotoneQuantileHead, SimultaneousQuantileLoss
+from sqr_oc.nn._linear import Linear
+
+_DROPOUT_PASSES = 50
+_OUTLIER = 6.0
+# The quantile loss on a standard normal target that the features say nothing about.
+_UNAIDED_LOSS = 1 / (2 * math.sqrt(math.pi))
+_POOLING = 4.0
+# Brings a log likelihood to the scale of the quantile loss, for when one fit has both.
+_CHANCE_WEIGHT = 0.25
+_COMPONENTS = 5
+
+
+class QuantileEnsemble(Ensemble):
+    """A quantile head, under the simultaneous quantile loss, or the chance of each target."""
+
+    head_share, gate_share = 0.2, 4.0
+
+    def __init__(self, gates: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        sizes = settings.hidden_layer_sizes
+        if settings.head == "level_input":
+            super().__init__(gates, sizes[:-1], settings, rng)
+            self.head = LevelInputHead(self.width, sizes[-1], **self.factory)
+        else:
+            super().__init__(gates, sizes, settings, rng)
+            self.head = MonotoneQuantileHead(self.width, **self.factory)
+            self.head.linear.weight.register_hook(_pool_slopes)
+        self.knots = self.spaced(-3, 3, 25 if settings.head == "level_input" else 13)
+        self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
+        self.fixed_levels = self.spaced(1 / 32, 31 / 32, 16)
+        self.add_stream(len(self.knots), layer=-1)
+
+    def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
+        hidden, points = self.for_each_target(layers[-1]), targets[..., 0]
+        if self.stream is None and not self.any_chance:
+            return self._pinball(self.head, hidden, points)
+        values = self.head(hidden, torch.special.ndtr(self.knots))
+        if self.stream is not None:
+            values = values + self.stream(self.for_each_target(features), hidden)
+        if self.stream is not None or isinstance(self.head, LevelInputHead):
+            values = values.sort().values
+
+        def pinball() -> Tensor:
+            return self._pinball(lambda v, t: interpolate(v, self.knots, t), values, points)
+
+        if not self.any_chance:
+            return pinball()
+        chance = _CHANCE_WEIGHT * surprise(values, self.knots, targets[..., 1:])
+        return chance if self.all_chance else torch.where(self.by_chance, chance, pinball())
+
+    def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        # The clamp keeps a few wild targets from passing for a noisy table.
+        share = self.mean_by_target(losses.clamp(max=1), weights) / _UNAIDED_LOSS
+        if not self.any_chance:
+            return share
+        unaided = surprise(self.knots, self.knots, targets[..., 1:])
+        left, whole = (
+            self.mean_by_target(part, weights).expm1()
+            for part in (losses / _CHANCE_WEIGHT, unaided)
+        )
+        return torch.where(self.by_chance[: self.n_targets, 0], left / whole, share)
+
+    def network(self) -> networks.Network:
+        if isinstance(self.head, MonotoneQuantileHead):
+            return networks.MonotoneNetwork(*self.arrays(), to_array(self.knots))
+        return networks.LevelInputNetwork(*self.arrays(), to_array(self.knots))
+
+    def _pinball(self, model: object, inputs: Tensor, points: Tensor) -> Tensor:
+        if self.training:
+            return self.criterion(model, inputs, points).mean(dim=2)
+        quantiles = model(inputs, self.fixed_levels)  # type: ignore[operator]
+        return self.criterion.pinball(quantiles, points, self.fixed_levels).mean(dim=2)
+
+
+class GaussianEnsemble(Ensemble):
+    """A mean and a log variance, under the Gaussian likelihood."""
+
+    head_share, gate_share = 1 / 3, 2.0
+
+    def __init__(self, gates: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        super().__init__(gates, settings.hidden_layer_sizes, settings, rng)
+        self.head = Linear(self.width, 2, gain=0.1, **self.factory)
+        self.dropout, self.knots = settings.dropout, self.spaced(-1, 1, 3)
+        # The first layer comes before any dropout, so the stream is the same in every pass.
+        self.add_stream(1, layer=1)
+
+    def perturb(self, units: Tensor) -> Tensor:
+        return units * self._mask(units.shape[1:]) if self.dropout else units
+
+    def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
+        mean, log_variance = self.head(self.for_each_target(layers[-1])).unbind(dim=2)
+        if self.stream is not None:
+            mean = mean + self.stream(*map(self.for_each_target, (features, layers[1])))[..., 0]
+        log_variance = log_variance.clamp(-networks.MAX_LOG_VARIANCE, networks.MAX_LOG_VARIANCE)
+        if self.any_chance:
+            values = mean[..., None] + (log_variance / 2).exp()[..., None] * self.knots
+            return surprise(values, self.knots, targets[..., 1:])
+        return (
+            _tamed((targets[..., 0] - mean).square() * (-log_variance).exp()) + log_variance
+        ) / 2
+
+    def network(self) -> networks.Network:
+        passes = max(2, _DROPOUT_PASSES // self.n_members) if self.dropout else 1
+        masks = [
+            to_array(self._mask((passes, self.n_members, 1, layer.weight.shape[2])))
+            for layer in self.trunk[: self.n_noisy]
+        ]
+        return networks.GaussianNetwork(*self.arrays(), to_array(self.knots), masks)
+
+    def _mask(self, shape: tuple[int, ...]) -> Tensor:
+        return self.uniform(shape, 0, 1).ge_(self.dropout).div_(1 - self.dropout)
+
+
+class MixtureEnsemble(Ensemble):
+    """A mixture of normals, under its likelihood."""
+
+    head_share, gate_share = 0.2, 4.0
+
+    def __init__(self, gates: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        super().__init__(gates, settings.hidden_layer_sizes, settings, rng)
+        self.head = Linear(self.width, 1 + 3 * _COMPONENTS, gain=0.1, **self.factory)
+        with torch.no_grad():
+            self.head.bias[..., 1 : 1 + _COMPONENTS] = self.spaced(-1.5, 1.5, _COMPONENTS)
+            self.head.bias[..., 1 + _COMPONENTS : 1 + 2 * _COMPONENTS] = -0.5
+
+    def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
+        centre, offsets, scales, logits = self.head(layers[-1]).split([1, *[_COMPONENTS] * 3], -1)
+        scales = F.softplus(scales) + mixture.MIN_SCALE
+        squares = ((targets[..., :1] - centre - offsets) / scales).square()
+        return -(logits.log_softmax(-1) - _tamed(squares) / 2 - scales.log()).logsumexp(-1)
+
+    def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        return (self.mean_by_target(losses, weights) - 0.5).exp()
+
+    def network(self) -> networks.Network:
+        return mixture.MixtureNetwork(*self.arrays(), mixture.KNOTS)
+
+
+def _tamed(squares: Tensor) -> Tensor:
+    """Grows as a logarithm past six standard deviations, so one wild target sets no variance."""
+    limit = _OUTLIER**2
+    return squares.clamp(max=limit) + limit * (squares / limit).clamp(min=1).log()
+
+
+def _pool_slopes(gradient: Tensor) -> Tensor:
+    """Add the slopes' mean gradient to each, so that the spread is learned before the shape.
+
+    Few rows reach a tail, so its slope alone would learn little before training stops.
+    """
+    pooled = gradient.clone()
+    pooled[..., 1:].add_(gradient[..., 1:].mean(dim=-1, keepdim=True), alpha=_POOLING)
+    return pooled
