@@ -100,7 +100,11 @@ def _split(
 ) -> tuple[Progress, Splits]:
     groups, earlier = table.dependence.groups, start.progress if start and piece else None
     n_units = n_rows if groups is None else len(np.unique(groups))
-    n_members = start.progress.n_members if start else count_members(estimator.n_members, n_units)
+    n_members = (
+        start.progress.n_members
+        if start
+        else count_members(estimator.n_members, n_units, table.Y.shape[1])
+    )
     by_key = piece and (n_units >= _LEAST_PIECE or bool(earlier))
     fraction = estimator.validation_fraction
     splits = make_splits(

@@ -39,7 +39,7 @@ class SQRRegressor(NetworkRegressor):
         at 1,000 rows a member, or 5,000 in all if that is more.
     n_members : int or "auto", default="auto"
         How many networks to average. "auto" is 5 below 2,000 rows or groups, 4 below 50,000, and
-        then 1.
+        then 1. Several targets share about ten, with at least two each.
     calibrate : bool, default=True
         Correct the levels by the held-out rows.
     target_bounds : (low, high), optional
@@ -72,7 +72,7 @@ class SQRRegressor(NetworkRegressor):
     validation_curve_, validation_steps_ : list
         The loss on the held-out rows at each check, and the steps taken by then.
     best_step_ : int
-        The step whose weights were kept.
+        The step whose weights were kept. With several targets, these three are the first one's.
     n_features_in_, feature_names_in_, format_version_
         The columns seen in `fit`, and the version of the saved format.
 

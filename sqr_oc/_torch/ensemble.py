@@ -1,7 +1,6 @@
 """What the torch ensembles share: a gated trunk, its noise, and the way to and from NumPy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -27,7 +26,8 @@ Exported = Network | ConstrainedNetwork
 class Ensemble(nn.Module, ABC):
     """Independent members, batched. Each learns gates, which scale the features.
 
-    A member has one trunk, and a head for each target. The heads are batched member by member.
+    Each member is a whole network for each target, batched member by member. One trunk for all
+    targets would be no faster at the same quality: it learns a precise target far worse.
     """
 
     head: nn.Module
@@ -45,46 +45,62 @@ class Ensemble(nn.Module, ABC):
         self.rng, self.n_members, self.n_targets = rng, settings.n_members, len(settings.by_chance)
         self.any_chance, self.all_chance = any(settings.by_chance), all(settings.by_chance)
         self.signs = np.array(settings.signs or [0] * len(gates))
-        common: dict[str, Any] = {"generator": rng, "device": rng.device, "dtype": torch.float32}
-        self.factory: dict[str, Any] = common | {"n_members": self.n_members * self.n_targets}
+        self.n_networks = self.n_members * self.n_targets
+        self.factory: dict[str, Any] = {
+            "n_members": self.n_networks,
+            "generator": rng,
+            "device": rng.device,
+            "dtype": torch.float32,
+        }
         self.widths = (len(gates), *sizes)
         self.width = self.widths[-1]
         self.trunk: Any = nn.ModuleList(
-            Linear(a, b, self.n_members, gain=2.0, **common) for a, b in pairwise(self.widths)
+            Linear(a, b, gain=2.0, **self.factory) for a, b in pairwise(self.widths)
         )
         self.stream: StreamModule | None = None
-        self.n_noisy, self.most_noise, self.noise = max(1, len(sizes) - 1), settings.noise, 0.0
+        self.n_noisy, self.most_noise = max(1, len(sizes) - 1), settings.noise
+        self.noise: Tensor | None = None
         chance = np.tile(settings.by_chance, self.n_members)[:, None]
         for name, values in [("gates", gates), ("free", self.signs == 0), ("by_chance", chance)]:
             self.register_buffer(name, torch.tensor(values, device=rng.device))
-        shape = (settings.n_members, int(gates.max()) + 1, 1)
+        shape = (self.n_networks, int(gates.max()) + 1, 1)
         zeros = torch.zeros(shape, device=rng.device, dtype=torch.float32)
         self.log_gate = nn.Parameter(zeros, requires_grad=bool(sizes))
 
     @abstractmethod
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
-        """Each head's loss on each row, from the trunk's `layers` and each head's targets."""
+        """Each network's loss on each row, from its `layers` and its targets."""
 
     @abstractmethod
     def network(self) -> Network:
-        """The trunk and all the heads in NumPy."""
+        """All the networks in NumPy."""
 
     def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         """For each target, the share of its spread that the held-out `losses` leave."""
         return losses.new_zeros(1)
 
-    def forward(self, features: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Each member's loss on each row, `(members, n)`. `targets` are as in a `Batch`.
-
-        Held-out rows come with their `weights`, and set the noise by how much is unexplained. Any
-        fixed amount is too little for a noisy table, or blurs a precise one.
-        """
-        targets = targets.expand(self.n_members, -1, -1, -1).transpose(1, 2).flatten(0, 1)
-        losses = self.losses(features, self.hidden(features), targets)
-        if weights is not None:
-            share = self.unexplained(losses, targets, weights).clamp(0, 1).nan_to_num(1)
-            self.noise = self.most_noise * (share**1.5).log().mean().exp().item()
+    def forward(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Each member's mean loss over the targets, `(members, n)`, for a `Batch`'s rows."""
+        losses = self.losses(features, self.hidden(features), self._by_network(targets))
         return losses if self.n_targets == 1 else losses.unflatten(0, (self.n_members, -1)).mean(1)
+
+    def validate(self, features: Tensor, targets: Tensor, weights: Tensor) -> list[float]:
+        """Each target's loss on held-out rows. How much they leave unexplained sets its noise.
+
+        Any fixed amount is too little for a noisy table, or blurs a precise one.
+        """
+        self.eval()
+        with torch.no_grad():
+            features, targets = (
+                features.repeat_interleave(self.n_targets, 0),
+                self._by_network(targets),
+            )
+            losses = self.losses(features, self.hidden(features), targets)
+            share = self.unexplained(losses, targets, weights).clamp(0, 1).nan_to_num(1)
+        self.train()
+        noise = (self.most_noise * share**1.5).repeat(self.n_members)[:, None, None]
+        self.noise = noise if noise.max() >= _LEAST_NOISE else None
+        return self.mean_by_target(losses.cpu().double(), weights.cpu()).tolist()
 
     def hidden(self, x: Tensor) -> list[Tensor]:
         """The input, each trunk layer's output, and the last of those again with any noise."""
@@ -97,21 +113,17 @@ class Ensemble(nn.Module, ABC):
 
     def perturb(self, units: Tensor) -> Tensor:
         """A hidden layer's output, `(members, n, width)`, with the noise that training adds."""
-        if self.noise < _LEAST_NOISE:
+        if self.noise is None:
             return units
-        return units * self.uniform(units.shape[1:], 1 - self.noise, 1 + self.noise)
+        if self.n_targets == 1:
+            return units * self.uniform(units.shape[1:], -1, 1).mul_(self.noise[0]).add_(1)
+        return units * (self.uniform(units.shape[1:], -1, 1) * self.noise).add_(1)
 
     def add_stream(self, n_knots: int, layer: int) -> None:
         """Give the constrained features, if any, their own way to the quantiles."""
         if self.signs.any():
             self.stream = StreamModule(self.signs, self.widths[layer], n_knots, self.factory)
             self.stream_layer = layer
-
-    def for_each_target(self, x: Tensor) -> Tensor:
-        """Each member's rows, repeated for each of its heads."""
-        if self.n_targets == 1 or x.ndim == 2:
-            return x
-        return x[:, None].expand(-1, self.n_targets, -1, -1).flatten(0, 1)
 
     def mean_by_target(self, losses: Tensor, weights: Tensor) -> Tensor:
         """Each target's weighted mean over members and rows."""
@@ -128,28 +140,23 @@ class Ensemble(nn.Module, ABC):
             others += [(parameter, _STREAM_SHARE) for parameter in self._stream_parameters()]
         return [layer.weight for layer in self.trunk], others
 
-    def export(self) -> list[Exported]:
-        """The same functions in NumPy, one a target. They share the trunk's arrays."""
-        whole, parts = self.network(), []
-        for own in (slice(j, None, self.n_targets) for j in range(self.n_targets)):
-            part: Exported = replace(whole, head=[layer.members(own) for layer in whole.head])
-            if self.stream is not None:
-                stream = self.stream.export().members(own)
-                part = ConstrainedNetwork(free_part(part), stream, self.stream_layer)
-            parts.append(part)
-        return parts
+    def export(self, target: int = 0) -> Exported:
+        """One target's function in NumPy."""
+        own = slice(target, None, self.n_targets)
+        network = self.network().members(own)
+        if self.stream is None:
+            return network
+        return ConstrainedNetwork(network, self.stream.export().members(own), self.stream_layer)
 
     def resume(self, parts: list[Exported]) -> None:
-        """Take the weights of an export of the same shape."""
+        """Take the weights of each target's export."""
         with torch.no_grad():
-            _load(self.log_gate, free_part(parts[0]).gate)
             for j, part in enumerate(parts):
                 own, network = slice(j, None, self.n_targets), free_part(part)
-                layers = zip(self._layers(), network.trunk + network.head, strict=True)
-                for i, (layer, dense) in enumerate(layers):
-                    members = own if i >= len(self.trunk) else slice(None)
-                    _load(layer.weight[members], dense.weight)
-                    _load(layer.bias[members], dense.bias)
+                _load(self.log_gate[own], network.gate)
+                for layer, dense in zip(self._layers(), network.trunk + network.head, strict=True):
+                    _load(layer.weight[own], dense.weight)
+                    _load(layer.bias[own], dense.bias)
                 if isinstance(part, ConstrainedNetwork):
                     for parameter, values in zip(
                         self._stream_parameters(), part.stream.raw, strict=True
@@ -173,6 +180,9 @@ class Ensemble(nn.Module, ABC):
     def spaced(self, first: float, last: float, count: int) -> Tensor:
         """Evenly spaced values on the ensemble's device."""
         return torch.linspace(first, last, count, device=self.rng.device, dtype=torch.float32)
+
+    def _by_network(self, targets: Tensor) -> Tensor:
+        return targets.expand(self.n_members, -1, -1, -1).transpose(1, 2).flatten(0, 1)
 
     def _gate(self) -> Tensor:
         gate = F.hardtanh(self.log_gate, -20, 20).exp().index_select(1, self.gates)

@@ -45,12 +45,12 @@ class QuantileEnsemble(Ensemble):
         self.add_stream(len(self.knots), layer=-1)
 
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
-        hidden, points = self.for_each_target(layers[-1]), targets[..., 0]
+        hidden, points = layers[-1], targets[..., 0]
         if self.stream is None and not self.any_chance:
             return self._pinball(self.head, hidden, points)
         values = self.head(hidden, torch.special.ndtr(self.knots))
         if self.stream is not None:
-            values = values + self.stream(self.for_each_target(features), hidden)
+            values = values + self.stream(features, hidden)
         if self.stream is not None or isinstance(self.head, LevelInputHead):
             values = values.sort().values
 
@@ -102,9 +102,9 @@ class GaussianEnsemble(Ensemble):
         return units * self._mask(units.shape[1:]) if self.dropout else units
 
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
-        mean, log_variance = self.head(self.for_each_target(layers[-1])).unbind(dim=2)
+        mean, log_variance = self.head(layers[-1]).unbind(dim=2)
         if self.stream is not None:
-            mean = mean + self.stream(*map(self.for_each_target, (features, layers[1])))[..., 0]
+            mean = mean + self.stream(features, layers[1])[..., 0]
         log_variance = log_variance.clamp(-networks.MAX_LOG_VARIANCE, networks.MAX_LOG_VARIANCE)
         if self.any_chance:
             values = mean[..., None] + (log_variance / 2).exp()[..., None] * self.knots
@@ -116,7 +116,7 @@ class GaussianEnsemble(Ensemble):
     def network(self) -> networks.Network:
         passes = max(2, _DROPOUT_PASSES // self.n_members) if self.dropout else 1
         masks = [
-            to_array(self._mask((passes, self.n_members, 1, layer.weight.shape[2])))
+            to_array(self._mask((passes, self.n_networks, 1, layer.weight.shape[2])))
             for layer in self.trunk[: self.n_noisy]
         ]
         return networks.GaussianNetwork(*self.arrays(), to_array(self.knots), masks)

@@ -42,7 +42,7 @@ class NetworkLearner:
     def fit(
         self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
     ) -> list[Learned]:
-        """Learn all targets on one trunk. One that shows several humps then gets a mixture."""
+        """Learn all targets in one batch. One that shows several humps then gets a mixture."""
         held = [rows.held_out(split, splits) for split in splits.held_out]
         n_judged = len(held) if splits.refit else max(len(held), self.n_members)
         if start and start[0].n_members != n_judged:
@@ -92,10 +92,11 @@ class _Job:
             batches = Feed(rows, device, rng).training_batches(
                 trains + [splits.learned] * extra, settings.batch_size
             )
-            history = loop.run(ensemble, batches, validation, settings, resumed=bool(start))
-            networks = ensemble.export()
+            networks, histories = loop.run(
+                ensemble, batches, validation, settings, resumed=bool(start)
+            )
         found = []
-        for network in networks:
+        for network, history in zip(networks, histories, strict=True):
             judged = network.members(slice(self.n_judged)) if extra else network
             final = network.members(slice(self.n_judged, None)) if extra else network
             held_out = [_held_out(judged, own, slice(i, None, n)) for i, own in enumerate(held)]

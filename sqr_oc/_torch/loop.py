@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from tqdm.auto import tqdm
 
 from sqr_oc._models.protocol import History
-from sqr_oc._torch.ensemble import Ensemble
+from sqr_oc._torch.ensemble import Ensemble, Exported
 from sqr_oc._torch.feed import Batch
 from sqr_oc._torch.optimiser import Optimiser
 from sqr_oc._torch.settings import Settings
@@ -21,23 +22,44 @@ _HUGE = 500
 _LEAST_STEPS = 200
 
 
+@dataclass
+class _Best:
+    """One target's best weights so far."""
+
+    weights: torch.Tensor
+    loss: float = math.inf
+    history: History = field(default_factory=History)
+
+    def offer(self, weights: torch.Tensor, step: int, loss: float | None) -> bool:
+        """Keep these weights if their held-out loss is the lowest yet, or if there is none."""
+        if loss is not None:
+            self.history.validation_losses.append(loss)
+            self.history.validation_steps.append(step)
+            if not loss < self.loss:
+                return False
+            self.loss = loss
+        self.weights.copy_(weights)
+        self.history.best_step = step
+        return True
+
+
 def run(
     model: Ensemble,
     batches: Iterator[Batch],
     validation: Batch | None,
     settings: Settings,
     resumed: bool,
-) -> History:
-    """Train `model`, and leave it with the averaged weights that validated best."""
+) -> tuple[list[Exported], list[History]]:
+    """Train `model`, and export each target at the averaged weights that validated it best."""
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
     weights = optimiser.weights
-    average, best = weights.clone(), weights.clone()
-    history, best_loss, waited = History(), math.inf, 0
+    average, waited = weights.clone(), 0
     losses: list[float] = []
-    start_loss = None if validation is None else _validate(model, validation)
-    if resumed and start_loss is not None:
-        history.validation_losses.append(best_loss := start_loss)
-        history.validation_steps.append(0)
+    best = [_Best(weights.clone()) for _ in range(model.n_targets)]
+    untrained = None if validation is None else model.validate(*validation)
+    if resumed and untrained:
+        for one, loss in zip(best, untrained, strict=True):
+            one.offer(weights, 0, loss)
 
     with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
         while (done := len(losses)) < settings.steps and (
@@ -48,10 +70,10 @@ def run(
             sums, totals = [], []
             for step in range(done, stop):
                 features, targets, row_weights = next(batches)
-                loss = (model(features, targets) * row_weights).sum()
-                optimiser.step(loss, settings.learning_rate * (1 - step / settings.steps))
+                total = (model(features, targets) * row_weights).sum()
+                optimiser.step(total, settings.learning_rate * (1 - step / settings.steps))
                 average.lerp_(weights, max(1 - _AVERAGING, 1 / (1 + step / 4)))
-                sums.append(loss.detach())
+                sums.append(total.detach())
                 totals.append(row_weights.sum())
             losses += (torch.stack(sums) / torch.stack(totals).clamp(min=1e-9)).tolist()
             if not (math.isfinite(losses[-1]) and weights.isfinite().all()):
@@ -60,38 +82,26 @@ def run(
             if weights.abs().max() > _HUGE:
                 raise _diverged(settings, "the weights have grown huge")
 
-            waited += 1
+            found: list[float | None] = [None] * len(best)
             if validation is not None:
                 current = weights.clone()
                 weights.copy_(average)
-                history.validation_losses.append(_validate(model, validation))
-                history.validation_steps.append(stop)
+                found = [*model.validate(*validation)]
                 weights.copy_(current)
-            if validation is None or history.validation_losses[-1] < best_loss:
-                best_loss = min(history.validation_losses, default=math.inf)
-                history.best_step, waited = stop, 0
-                best.copy_(average)
+            gains = [one.offer(average, stop, loss) for one, loss in zip(best, found, strict=True)]
+            waited = 0 if any(gains) else waited + 1
             bar.set_postfix(loss=losses[-1], refresh=False)
             bar.update(stop - done)
 
-    if min(losses) > 100 if start_loss is None else best_loss > 10 + 3 * abs(start_loss):
+    if best[0].loss > 10 + 3 * abs(untrained[0]) if untrained else min(losses) > 100:
         raise _diverged(settings, "the loss is far above that of an untrained network")
-    weights.copy_(best)
-    epoch = settings.steps_an_epoch
-    history.epoch_losses = [
-        float(np.mean(losses[i : i + epoch])) for i in range(0, len(losses), epoch)
-    ]
-    return history
-
-
-def _validate(model: Ensemble, batch: Batch) -> float:
-    """The mean loss on `batch`, from which the model also sets its noise."""
-    model.eval()
-    with torch.no_grad():
-        losses = model(*batch).cpu().double()
-    model.train()
-    weights = batch.weights.cpu()
-    return ((losses * weights).mean() / weights.mean()).item()
+    epoch, exported = settings.steps_an_epoch, []
+    by_epoch = [float(np.mean(losses[i : i + epoch])) for i in range(0, len(losses), epoch)]
+    for target, one in enumerate(best):
+        weights.copy_(one.weights)
+        exported.append(model.export(target))
+        one.history.epoch_losses = by_epoch
+    return exported, [one.history for one in best]
 
 
 def _diverged(settings: Settings, symptom: str) -> DivergenceError:

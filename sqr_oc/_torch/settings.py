@@ -9,6 +9,8 @@ import numpy as np
 _SMALL = 2000
 # From here on one network is as good as an ensemble, at a fraction of the cost.
 _LARGE = 50_000
+# Several targets share about this many networks.
+_NETWORKS = 10
 # The largest change, as a share of its value, that training makes to a hidden unit.
 _NOISE = 1.8
 # With more rows than this for each column, there is less to overfit and the noise fades.
@@ -34,11 +36,12 @@ class Settings:
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
 
 
-def count_members(n_members: Any, n_units: int) -> int:
-    """The size of the ensemble, for this many independent rows or groups."""
+def count_members(n_members: Any, n_units: int, n_targets: int = 1) -> int:
+    """The size of each target's ensemble, for this many independent rows or groups."""
     if n_members != "auto":
         return int(n_members)
-    return 5 if n_units < _SMALL else 4 if n_units < _LARGE else 1
+    alone = 5 if n_units < _SMALL else 4 if n_units < _LARGE else 1
+    return min(alone, max(2, _NETWORKS // n_targets))
 
 
 def resolve(

@@ -38,7 +38,7 @@ shared = torch.nn.parallel.DistributedDataParallel(ensemble)
 for step in range(150):
     loss = shared(torch.randn(128, 2), 2 * rank + torch.randn(128, 1, 1)).sum()
     stepper.step(loss, 0.1 * (1 - step / 150))
-medians.append(torch.tensor(ensemble.export()[0].values(np.zeros((1, 2)))[:, 6]).float())
+medians.append(torch.tensor(ensemble.export().values(np.zeros((1, 2)))[:, 6]).float())
 torch.save(torch.cat([*medians, parts[2].weight[0].abs()]).detach(), f"{folder}/{rank}")
 distributed.destroy_process_group()
 """

@@ -25,7 +25,7 @@ def scrambled(kind, head, sizes, seed=0, **more):
 @pytest.mark.parametrize("sizes", [(8,), (8, 6, 7)])
 def test_numpy_quantiles_equal_torch(head, sizes):
     model = scrambled(QuantileEnsemble, head, sizes)
-    network = model.export()[0]
+    network = model.export()
     z = network.knots if head == "level_input" else np.linspace(-3.5, 3.5, 30)
     expected = model.head(model.hidden(torch.tensor(FEATURES).float())[-1], ndtr(z)).sort().values
     found = [
@@ -36,7 +36,7 @@ def test_numpy_quantiles_equal_torch(head, sizes):
 
 def test_numpy_gaussian_equals_torch():
     model = scrambled(GaussianEnsemble, "gaussian", (8, 6))
-    mean, variance, _ = model.export()[0].moments(FEATURES)
+    mean, variance, _ = model.export().moments(FEATURES)
     expected = model.head(model.hidden(torch.tensor(FEATURES).float())[-1]).detach()
     np.testing.assert_allclose(np.stack([mean, np.log(variance)], axis=2), expected, atol=1e-4)
 
@@ -47,7 +47,7 @@ def test_noise_follows_the_unexplained_share_and_ignores_a_wild_target():
 
     def observe(losses):
         model.losses = lambda *_: losses
-        model(torch.zeros(1000, 5), torch.zeros(1000, 1, 1), weights)
+        model.validate(torch.zeros(3, 1000, 5), torch.zeros(1000, 1, 1), weights)
 
     observe(torch.full((3, 1000), 0.3))
     assert model.perturb(units).mean() == pytest.approx(1, abs=0.03)
@@ -60,12 +60,10 @@ def test_noise_follows_the_unexplained_share_and_ignores_a_wild_target():
 
 
 def test_resuming_restores_the_function():
-    network = scrambled(QuantileEnsemble, "monotone", (8, 6)).export()[0]
+    network = scrambled(QuantileEnsemble, "monotone", (8, 6)).export()
     other = scrambled(QuantileEnsemble, "monotone", (8, 6), seed=1)
     other.resume([network])
-    np.testing.assert_allclose(
-        other.export()[0].values(FEATURES), network.values(FEATURES), atol=1e-4
-    )
+    np.testing.assert_allclose(other.export().values(FEATURES), network.values(FEATURES), atol=1e-4)
 
 
 def test_a_mixtures_quantiles_invert_the_likelihood_that_torch_trains():
@@ -76,7 +74,7 @@ def test_a_mixtures_quantiles_invert_the_likelihood_that_torch_trains():
         * 0.01
         / np.sqrt(2 * np.pi)
     )
-    [network] = model.export()
+    network = model.export()
     found = np.interp(network.values(FEATURES[:1])[0], y + 0.005, cdf)
     np.testing.assert_allclose(found, ndtr(network.knots), atol=0.01)
 
@@ -86,7 +84,7 @@ def test_the_chance_of_each_target_matches_the_exported_constrained_networks():
     model = scrambled(QuantileEnsemble, "monotone", (8, 6), **settings)
     model.head.linear.bias.data[..., 1:] += 3
     limits, surprises = np.array([[-0.5, 0.7]]), []
-    for network in model.export():
+    for network in map(model.export, range(2)):
         for values in network.member_values(FEATURES):
             low, high = PiecewiseLinear(network.knots, values).inverse(limits, "right").T
             surprises.append(
