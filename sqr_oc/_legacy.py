@@ -100,7 +100,7 @@ def _fitted(state: dict[str, Any]) -> Fitted:
     level_map, n_rows, probits = map(state.pop, ["_level_map", "_n_calibration", "_scores"])
     calibration = Calibration(level_map, n_rows, probits, links=RowLinks(n_rows=n_rows or np.inf))
     return Fitted(
-        Encoder(columns, encoder.tallies),
+        Encoder(columns, encoder.tallies, ramp_height=_RAMP_HEIGHT),
         [Output(state.pop("_target"), network, calibration)],
         Familiarity(_hinges(familiarity.featurizer, columns), _certifier(familiarity.certifier)),
         Progress(

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,3 +17,17 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return request.param
+
+
+@pytest.fixture(scope="module")
+def few_hinges():
+    """For tests that say nothing of familiarity, whose full certificates would slow each fit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sqr_oc._familiarity.hinges.MAX_HINGES", 32)
+        yield
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through the libraries again and again."""
+    gc.collect()
+    gc.freeze()

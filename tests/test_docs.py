@@ -1,10 +1,12 @@
 import doctest
 import inspect
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from dask.distributed import Client
 from matplotlib import pyplot
 
 from tests import reference
@@ -18,6 +20,8 @@ CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) fo
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    # Worker processes take long to start, and `test_dask` has them.
+    monkeypatch.setattr("dask.distributed.Client", partial(Client, processes=False))
     # The STAR file is not shipped, so the example reads generated rows with its columns.
     rng = np.random.default_rng(0)
     star = {"cltype": ["small", "reg"] * 50, "exp": rng.random(100), "ach_score": rng.random(100)}
@@ -44,6 +48,7 @@ def test_the_reference_is_current():
 PUBLIC = dict(reference.public())
 
 
+@pytest.mark.usefixtures("few_hinges")
 @pytest.mark.parametrize("name", PUBLIC)
 def test_each_public_name_has_an_example_that_runs(name):
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)

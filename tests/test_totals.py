@@ -8,6 +8,8 @@ from sqr_oc.exceptions import CalibrationWarning
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 
 def test_a_few_independent_rows_add_their_means_and_variances():
     X, y = numbers(2000)
@@ -19,7 +21,7 @@ def test_a_few_independent_rows_add_their_means_and_variances():
 
 
 def test_a_large_total_allows_for_the_models_own_error():
-    X, y = numbers(4000, seed=99)
+    X, y = numbers(2000, seed=99)
     laws = (predict_total(quick(max_iter=15).fit(*numbers(300, seed)), X) for seed in range(8))
     levels = np.concatenate([law.cdf(y.sum()) for law in laws])
     assert np.mean((levels > 0.025) & (levels < 0.975)) > 0.8

@@ -10,9 +10,9 @@ from scipy.special import ndtr
 
 from sqr_oc.distributions._maps import PiecewiseLinear
 
-_KNOTS = np.array([-3, -1.5, 0, 1.5, 3])
+_KNOTS = np.array([-3, -1.5, -0.7, 0, 0.7, 1.5, 3])
 # Prior standard deviations: of the shift, of the log slope, and of each piece's departure from it.
-_PRIOR = np.array([0.5, 0.5, 0.15, 0.15, 0.15, 0.15])
+_PRIOR = np.array([0.5, 0.5, *[0.2] * (len(_KNOTS) - 1)])
 # An exact probit counts as the step of this size that holds it.
 _STEP = 0.1
 
@@ -31,7 +31,7 @@ def level_map(low: np.ndarray, high: np.ndarray, weights: np.ndarray) -> Piecewi
     def make(parameters: np.ndarray) -> PiecewiseLinear:
         shift, slope, *departures = parameters * _PRIOR
         values = np.r_[0, np.cumsum(np.diff(_KNOTS) * np.exp(slope + np.array(departures)))]
-        return PiecewiseLinear(_KNOTS, (shift + values - values[2])[None])
+        return PiecewiseLinear(_KNOTS, (shift + values - values[len(_KNOTS) // 2])[None])
 
     def loss(parameters: np.ndarray) -> float:
         nominal = make(parameters).inverse(limits, "right")

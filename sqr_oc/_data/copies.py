@@ -18,7 +18,7 @@ _UNLIKELY = 0.05
 _FEWEST = 10
 _REMEMBERED = 4096
 # With few columns, the target alone must tell rows apart, so it is compared more finely.
-_FINER = 8
+_FINER = 32
 
 
 class Identities(NamedTuple):

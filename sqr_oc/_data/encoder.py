@@ -11,8 +11,6 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._support.saving import SavesFieldsOnly
 
-# Below 1, so that a straight line is learned before the wiggles around it.
-_RAMP_HEIGHT = 0.4
 _PRIOR_ROWS = 3.0
 
 
@@ -29,6 +27,8 @@ class Encoder(SavesFieldsOnly):
     tallies: dict[int, np.ndarray]  # column: each category's sum of each target, and of weights
     # How far past its training range a column is followed, as a share of that range.
     reach: float = np.inf
+    # Below 1, so that a straight line is learned before the wiggles around it.
+    ramp_height: float = 0.3
 
     @classmethod
     def of(cls, columns: Columns, n_targets: int, reach: float) -> "Encoder":
@@ -99,7 +99,7 @@ class Encoder(SavesFieldsOnly):
         np.take(features[:first], inputs, axis=0, out=ramps, mode="clip")
         ramps *= gain.astype(dtype)[:, None]
         ramps += shift.astype(dtype)[:, None]
-        ramps.clip(-_RAMP_HEIGHT, _RAMP_HEIGHT, out=ramps)
+        ramps.clip(-self.ramp_height, self.ramp_height, out=ramps)
         if self.tallies:
             means = self.category_means(cells) if means is None else means
             features[last : (last := last + self.n_means)] = means.T
@@ -121,7 +121,7 @@ class Encoder(SavesFieldsOnly):
             for low, high in pairwise(self.columns[j].edges)
         ]
         inputs, gain, shift = np.array(ramps).reshape(-1, 3).T
-        return inputs.astype(int), _RAMP_HEIGHT * gain, _RAMP_HEIGHT * shift
+        return inputs.astype(int), self.ramp_height * gain, self.ramp_height * shift
 
 
 def _slots(codes: np.ndarray, tally: np.ndarray) -> np.ndarray:

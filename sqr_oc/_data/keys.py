@@ -9,7 +9,7 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._support.chunks import by_chunks
 
 # Values this close, in standard deviations, are equal. A trip through float32 rarely parts them.
-_RESOLUTION = 2.0**-11
+_RESOLUTION = 2.0**-9
 # Keeps round numbers away from the boundary between two steps.
 _OFFSET = 0.381966
 _GAP = np.int64(-(2**62))

@@ -11,7 +11,7 @@ from sqr_oc._support.chunks import chunks, sample_rows
 
 _SAMPLE = 20_000
 _MAX_INDICATORS = 32
-_MAX_BINS = 8
+_MAX_BINS = 16
 _MAX_RAMPS = 192
 _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
 # Each ordinary value costs blame a scoring of all rows, so a wide table keeps only one a column.

@@ -17,7 +17,9 @@ class Rows:
     cells: np.ndarray
     coded: Coded
     weights: np.ndarray
-    by_chance: tuple[bool, ...] = (False,)  # for each target that is aimed at
+    # For each target that is aimed at, as in `TargetCoding`.
+    by_chance: tuple[bool, ...] = (False,)
+    by_pinball: tuple[bool, ...] = (True,)
     aim: slice = field(default_factory=lambda: slice(None))
     category_means: np.ndarray | None = None
 
@@ -36,7 +38,9 @@ class Rows:
     def aimed_at(self, target: int) -> "Rows":
         """These rows, with the same features, for one target alone."""
         own = slice(target, target + 1)
-        return replace(self, by_chance=self.by_chance[own], aim=own)
+        return replace(
+            self, by_chance=self.by_chance[own], by_pinball=self.by_pinball[own], aim=own
+        )
 
     def tallied(self, splits: Splits, repeated: np.ndarray) -> "Rows":
         """These rows, with those not `repeated` from earlier pieces added to the category means.
@@ -61,7 +65,12 @@ class Rows:
                 records[j] = replace(column, low=np.fmin.reduce(seen), high=np.fmax.reduce(seen))
         encoder = replace(encoder, columns=replace(encoder.columns, records=records))
         return Rows(
-            encoder, self.cells[held], self.coded.take(held), self.weights[held], self.by_chance
+            encoder,
+            self.cells[held],
+            self.coded.take(held),
+            self.weights[held],
+            self.by_chance,
+            self.by_pinball,
         )
 
     def _without(self, rows: np.ndarray) -> Encoder:

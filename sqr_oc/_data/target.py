@@ -1,6 +1,6 @@
 """The target as a model sees it, and the way back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ _FAR = 1e3
 # One value with this share of the rows is too heavy for the pinball loss to weigh rightly.
 _HEAVY = 0.2
 # The share of a stretch that is left between it and the next, for values not yet seen.
-_GAP = 1e-4
+_GAP = 1e-8
 
 
 class Coded(NamedTuple):
@@ -47,12 +47,14 @@ class TargetCoding:
 
     ties: Ties
     decode: Map
-    # Whether to learn the chance of each target's stretch, and not to minimise the pinball loss.
+    # Whether to learn the chance of the range in which each target lies.
     by_chance: bool = False
     span: tuple[float, float] | None = None  # of the training targets
+    # Whether to learn by the pinball loss, which finds the centre sooner but needs exact targets.
+    by_pinball: bool = True
 
     @classmethod
-    def plain(cls, y: np.ndarray, *, by_chance: bool = False) -> "TargetCoding":
+    def plain(cls, y: np.ndarray, censored: np.ndarray) -> "TargetCoding":
         """Scaling alone. Only a constant target counts as tied."""
         (centre, scale), span = centre_and_scale(y), (float(y.min()), float(y.max()))
         if scale == 0:
@@ -60,15 +62,15 @@ class TargetCoding:
                 np.array([centre]), np.array([-1.0]), np.array([1.0]), centre, 1, True, True
             )
             return cls(ties, _decoder(ties), span=span)
-        none = np.empty(0)
-        return cls(Ties(none, none, none, centre, scale), Affine(centre, scale), by_chance, span)
+        none, cut = np.empty(0), bool(censored.any())
+        return cls(Ties(none, none, none, centre, scale), Affine(centre, scale), cut, span, not cut)
 
     @classmethod
     def of(
         cls, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
     ) -> "TargetCoding":
         """The coding that suits this target. The cells show whether rows differ in size."""
-        plain = cls.plain(y, by_chance=bool(censored.any()))
+        plain = cls.plain(y, censored)
         if plain.is_constant:
             return plain
         values, which, counts = np.unique(y, return_inverse=True, return_counts=True)
@@ -91,7 +93,7 @@ class TargetCoding:
         typical = (float(np.median(y)), float(np.ptp(y))) if warp else (centre, scale)
         ties = Ties(spikes, z + opened[:-1], z + opened[1:], *typical, *ends)
         decode = _decoder(ties, bends + opened[spikes.searchsorted(corners)], corners)
-        return cls(ties, decode, plain.by_chance, plain.span)
+        return replace(plain, ties=ties, decode=decode)
 
     @classmethod
     def _by_rank(
@@ -115,7 +117,16 @@ class TargetCoding:
             ranks = np.cumsum(counts[free]) / counts[free].sum()
             free = free[np.unique(ranks.searchsorted(np.r_[0, ndtr(np.arange(-2.4, 3.3, 0.4)), 1]))]
         places = ndtri((below[free] + below[free + 1]) / 2)
-        return cls(ties, _decoder(ties, places, values[free]), True, plain.span)
+        # Where most rows are untied and nearly normal already, bending them would only blur.
+        inner = tied[free[0] : free[-1]].any() if len(free) else True
+        if (
+            not inner
+            and 2 * counts[~tied].sum() > counts.sum()
+            and _is_straight(places, values[free])
+        ):
+            places = np.interp(values[free], values[free[[0, -1]]], places[[0, -1]])
+        decode = _decoder(ties, places, values[free])
+        return cls(ties, decode, True, plain.span, plain.by_pinball and len(values) > 2)
 
     @property
     def is_constant(self) -> bool:
@@ -155,6 +166,10 @@ class TargetCoding:
             middle[censored] += width[censored] / 2
             width[censored], beyond[censored] = 0, 1
         return Coded(middle.clip(-_FAR, _FAR), width, beyond)
+
+
+def _is_straight(x: np.ndarray, y: np.ndarray) -> bool:
+    return len(x) > 2 and np.corrcoef(x, y)[0, 1] > 0.97
 
 
 def _decoder(ties: Ties, places: np.ndarray | None = None, values: np.ndarray | None = None) -> Map:

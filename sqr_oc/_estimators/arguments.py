@@ -87,7 +87,8 @@ def read_table(
             "censored is True in every row, so no value of y is known. It must be True only where "
             "y is known to be larger: the opposite of an event indicator."
         )
-    if start and censored_rows.any() and not all(one.target.by_chance for one in start.outputs):
+    exact = [one.target.by_pinball for one in start.outputs] if start else [False]
+    if (censored_rows & np.array(exact)).any():
         raise ValueError("censored rows cannot follow a fit that had none. Start again with them.")
     if len(y) < 2 and not start:
         raise ValueError("Fitting needs at least 2 rows of positive weight; got 1 sample.")
@@ -108,6 +109,8 @@ def read_table(
             raise ValueError(
                 "With censored and X_val, pass censored_val for the rows of y_val too."
             )
+        if not censored_rows.any() and np.any(censored_val):
+            raise ValueError("censored_val has censored rows, but censored has none to learn from.")
         censored_rows = np.r_[
             censored_rows, read_censored(censored_val, y_val.shape, "censored_val")
         ]

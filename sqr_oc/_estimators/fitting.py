@@ -56,8 +56,8 @@ def fit(estimator: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) ->
     if not start:
         columns = with_roles(columns, cells, coded.middle[:, 0], splits, own)
     encoder = earlier.encoder if earlier else Encoder.of(columns, len(targets), estimator._REACH)
-    by_chance = tuple(target.by_chance for target in targets)
-    rows = Rows(encoder, cells, coded, weights, by_chance).tallied(splits, repeated)
+    by_chance, by_pinball = zip(*((one.by_chance, one.by_pinball) for one in targets), strict=True)
+    rows = Rows(encoder, cells, coded, weights, by_chance, by_pinball).tallied(splits, repeated)
 
     # The models, their calibration, and the certificates.
     rng = np.random.default_rng([seed, progress.n_seen])

@@ -124,6 +124,6 @@ class GaussianRegressor(NetworkRegressor):
     def _code_target(
         self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
     ) -> TargetCoding:
-        coding = TargetCoding.plain(y, by_chance=bool(censored.any()))
+        coding = TargetCoding.plain(y, censored)
         # Without a span nothing tapers the far tail, so under a log this is exactly log-normal.
         return coding if self.calibrate else replace(coding, span=None)

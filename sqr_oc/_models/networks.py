@@ -70,11 +70,16 @@ class MonotoneNetwork(Network):
 class LevelInputNetwork(Network):
     """The NumPy twin of a trunk under `nn.LevelInputHead`, with its output sorted."""
 
+    slope: float = 0.0  # of a line in the probit that is added before sorting
+
     def member_values(self, features: np.ndarray) -> np.ndarray:
         from_features, from_level, output = self.head
         rows, shifts = from_features(self.hidden(features)[-1]), from_level(self.knots[:, None])
         values = [output(np.maximum(rows + shifts[:, [j]], 0)) for j in range(len(self.knots))]
-        return np.sort(np.concatenate(values, axis=2)) + MIN_SLOPE * self.knots
+        return (
+            np.sort(np.concatenate(values, axis=2) + self.slope * self.knots)
+            + MIN_SLOPE * self.knots
+        )
 
 
 @dataclass

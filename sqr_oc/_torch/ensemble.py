@@ -34,6 +34,7 @@ class Ensemble(nn.Module, ABC):
     gates: Tensor
     free: Tensor
     by_chance: Tensor
+    by_pinball: Tensor
     # The shares of the learning rate for the biases and head, and for the gates.
     head_share: float
     gate_share: float
@@ -43,7 +44,7 @@ class Ensemble(nn.Module, ABC):
     ) -> None:
         super().__init__()
         self.rng, self.n_members, self.n_targets = rng, settings.n_members, len(settings.by_chance)
-        self.any_chance, self.all_chance = any(settings.by_chance), all(settings.by_chance)
+        self.any_chance, self.any_pinball = any(settings.by_chance), any(settings.by_pinball)
         self.signs = np.array(settings.signs or [0] * len(gates))
         self.n_networks = self.n_members * self.n_targets
         self.factory: dict[str, Any] = {
@@ -60,8 +61,16 @@ class Ensemble(nn.Module, ABC):
         self.stream: StreamModule | None = None
         self.n_noisy, self.most_noise = max(1, len(sizes) - 1), settings.noise
         self.noise: Tensor | None = None
-        chance = np.tile(settings.by_chance, self.n_members)[:, None]
-        for name, values in [("gates", gates), ("free", self.signs == 0), ("by_chance", chance)]:
+        chance, pinball = (
+            np.resize(flags, (self.n_networks, 1))
+            for flags in (settings.by_chance, settings.by_pinball)
+        )
+        for name, values in [
+            ("gates", gates),
+            ("free", self.signs == 0),
+            ("by_chance", chance),
+            ("by_pinball", pinball),
+        ]:
             self.register_buffer(name, torch.tensor(values, device=rng.device))
         shape = (self.n_networks, int(gates.max()) + 1, 1)
         zeros = torch.zeros(shape, device=rng.device, dtype=torch.float32)

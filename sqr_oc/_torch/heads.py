@@ -40,6 +40,8 @@ class QuantileEnsemble(Ensemble):
             self.head = MonotoneQuantileHead(self.width, **self.factory)
             self.head.linear.weight.register_hook(_pool_slopes)
         self.knots = self.spaced(-3, 3, 25 if settings.head == "level_input" else 13)
+        # The paper's head starts flat, where every range has a chance of 0 or 1 and no gradient.
+        self.slope = float(self.any_chance and settings.head == "level_input")
         self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
         self.fixed_levels = self.spaced(1 / 32, 31 / 32, 16)
         self.add_stream(len(self.knots), layer=-1)
@@ -52,7 +54,7 @@ class QuantileEnsemble(Ensemble):
         if self.stream is not None:
             values = values + self.stream(features, hidden)
         if self.stream is not None or isinstance(self.head, LevelInputHead):
-            values = values.sort().values
+            values = (values + self.slope * self.knots).sort().values
 
         def pinball() -> Tensor:
             return self._pinball(lambda v, t: interpolate(v, self.knots, t), values, points)
@@ -60,7 +62,11 @@ class QuantileEnsemble(Ensemble):
         if not self.any_chance:
             return pinball()
         chance = _CHANCE_WEIGHT * surprise(values, self.knots, targets[..., 1:])
-        return chance if self.all_chance else torch.where(self.by_chance, chance, pinball())
+        if not self.any_pinball:
+            return chance
+        # A target that trains on both losses is judged by its chance alone.
+        counted = self.by_pinball if self.training else ~self.by_chance
+        return self.by_chance * chance + counted * pinball()
 
     def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         # The clamp keeps a few wild targets from passing for a noisy table.
@@ -77,7 +83,7 @@ class QuantileEnsemble(Ensemble):
     def network(self) -> networks.Network:
         if isinstance(self.head, MonotoneQuantileHead):
             return networks.MonotoneNetwork(*self.arrays(), to_array(self.knots))
-        return networks.LevelInputNetwork(*self.arrays(), to_array(self.knots))
+        return networks.LevelInputNetwork(*self.arrays(), to_array(self.knots), self.slope)
 
     def _pinball(self, model: object, inputs: Tensor, points: Tensor) -> Tensor:
         if self.training:

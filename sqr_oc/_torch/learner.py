@@ -50,7 +50,9 @@ class NetworkLearner:
         n_columns = len(rows.encoder.standardiser.owners)
         n_members = n_judged + self.n_members * splits.refit
         settings = resolve(self.parameters, n_members, self.n_rows, n_columns, self.n_seen)
-        settings = replace(settings, by_chance=rows.by_chance, signs=rows.encoder.signs)
+        settings = replace(
+            settings, by_chance=rows.by_chance, by_pinball=rows.by_pinball, signs=rows.encoder.signs
+        )
         job = _Job(splits, n_judged, find_device(self.parameters["device"]), rng)
         found = job.run(rows, held, settings, start and [getattr(m, "first", m) for m in start])
 
@@ -62,7 +64,7 @@ class NetworkLearner:
             y = np.concatenate([part.aimed().jittered(rng)[:, 0] for part in own])
             suspect = may_mix and not rows.by_chance[j]
             if resumed or (suspect and has_humps(first.model.knots, values, y)):
-                alone = replace(settings, head="mixture", by_chance=(False,))
+                alone = replace(settings, head="mixture", by_chance=(False,), by_pinball=(True,))
                 [mixed] = job.run(rows.aimed_at(j), own, alone, resumed)
                 if resumed or _pinball(mixed, y) < _TOLERANCE * _pinball(first, y):
                     found[j] = mixed._replace(model=replace(mixed.model, first=first.model))  # type: ignore[type-var]

@@ -33,6 +33,7 @@ class Settings:
     steps: int
     verbose: bool
     by_chance: tuple[bool, ...] = (False,)  # for each target, as in `TargetCoding`
+    by_pinball: tuple[bool, ...] = (True,)
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
 
 

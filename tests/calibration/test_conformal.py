@@ -9,6 +9,8 @@ from sqr_oc._familiarity.p_values import Reference
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 
 @pytest.mark.parametrize("n", [1, 2, 3, 19, 20, 500, 20_000])
 def test_every_level_gets_its_rank_rounded_outward(n):

@@ -9,6 +9,8 @@ from sqr_oc.exceptions import CalibrationWarning
 from sqr_oc.metrics import coverage
 from tests.helpers import REGRESSORS, fit, numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 
 def two_kinds(n, seed):
     """One row in five is far noisier, and X does not show which."""
@@ -32,7 +34,8 @@ def test_each_stratum_is_covered(name):
     np.testing.assert_array_equal(frame[["lower", "upper"]], intervals)
     law = model[-1].predict_distribution(X[:4], strata=["noisy", "calm", "calm", "noisy"])
     np.testing.assert_allclose(law.cdf(law.ppf(0.3)), 0.3)
-    np.testing.assert_allclose(law.std(), law.rvs(50_000, 0).std(axis=1), rtol=0.03)
+    evenly = law._at_probits(stats.norm.ppf((np.arange(10**5) + 0.5) / 10**5)[None])
+    np.testing.assert_allclose(law.std(), evenly.std(axis=1), rtol=0.03)
 
 
 @pytest.mark.parametrize("name", REGRESSORS)

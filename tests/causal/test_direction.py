@@ -4,6 +4,8 @@ from scipy.special import ndtr
 
 from sqr_oc.causal import causal_direction
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 MECHANISMS = {
     "additive": lambda x, noise: np.sin(2 * x) + 0.3 * noise,
     "saturating": lambda x, noise: np.tanh(2 * x) + 0.2 * noise,

@@ -6,6 +6,8 @@ from scipy import stats
 from sqr_oc.causal import quantile_treatment_effect
 from tests.helpers import quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 LEVELS = [0.1, 0.5, 0.9]
 
 

@@ -11,6 +11,8 @@ from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuan
 from sqr_oc.metrics import coverage, mean_width
 from tests.helpers import numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 X, Y = numbers(6000, seed=1)
 LATE = np.arange(6000) >= 2000
 NOISE = np.random.default_rng(2).normal(size=6000)

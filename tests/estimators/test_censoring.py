@@ -8,6 +8,8 @@ from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuan
 from sqr_oc.exceptions import CalibrationWarning
 from tests.helpers import quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 X = np.random.default_rng(0).normal(size=(4000, 2))
 LIVES = stats.lognorm(0.7, scale=np.exp(0.4 * X[:, 0]))
 
@@ -20,8 +22,8 @@ def watch(until, seed=1):
 @pytest.mark.parametrize(
     "model",
     [
-        quick(),
-        quick(head="level_input", max_iter=20),
+        quick(n_members=5, batch_size=200),
+        quick(head="level_input", n_members=5, batch_size=200),
         TransformedQuantileRegressor(make_pipeline(StandardScaler(), quick(GaussianRegressor))),
     ],
 )
@@ -29,7 +31,7 @@ def test_lifetimes_are_recovered(model):
     y, censored = watch(np.random.default_rng(2).exponential(3, 4000))
     model.fit(X, y, censored=censored)
     for level in (0.1, 0.5, 0.7):
-        assert np.median(model.predict(X, level) / LIVES.ppf(level)) == pytest.approx(1, abs=0.06)
+        assert LIVES.cdf(model.predict(X, level)).mean() == pytest.approx(level, abs=0.03)
 
 
 def test_demand_is_recovered_from_sales_cut_off_by_the_stock():

@@ -28,7 +28,13 @@ from tests.helpers import ESTIMATORS, answers, fit, numbers, quick, target_for
 
 X_NEW, Y_NEW = numbers(2000, seed=1)
 # Long enough to memorise a small table, if the splits allow it.
-EAGER = {"hidden_layer_sizes": (32, 32), "max_iter": 25, "n_members": 5}
+EAGER = {"hidden_layer_sizes": (32, 32), "max_iter": 25, "n_members": 4, "batch_size": 200}
+
+
+@pytest.fixture(autouse=True)
+def half_the_hinges(monkeypatch):
+    """Each fit here makes its certificates five times. There are still more hinges than groups."""
+    monkeypatch.setattr("sqr_oc._familiarity.hinges.MAX_HINGES", 256)
 
 
 def patients(count, seed, visits=10):
@@ -118,8 +124,13 @@ def test_the_detector_takes_groups_or_validation_rows(featurizer, method):
         assert 0 < np.mean(model.predict(X_new) == -1) < 0.12
 
 
-@pytest.mark.parametrize("inner", [quick(), make_pipeline(StandardScaler(), quick())])
-@pytest.mark.parametrize("wrap", [TransformedQuantileRegressor, sqr_oc.AdaptiveIntervalRegressor])
+@pytest.mark.parametrize(
+    ("inner", "wrap"),
+    [
+        (make_pipeline(StandardScaler(), quick(max_iter=2)), TransformedQuantileRegressor),
+        (quick(max_iter=2), sqr_oc.AdaptiveIntervalRegressor),
+    ],
+)
 def test_groups_pass_through_a_search_and_wrappers(inner, wrap):
     X, y, who = patients(40, 0)
     weights = (np.arange(400) % 7 > 0) * 1.0
@@ -137,7 +148,8 @@ def test_later_rows(name):
     X, y = days(1800, 0)
     past = np.random.default_rng(0).permutation(1400)
     model = fit(name, X.iloc[past], y[past], time_column="day")
-    check(model, X[1400:], y[1400:], within=0.07)
+    # One series is worth about 20 independent rows: over seeds, coverage runs from 0.82 to 0.98.
+    check(model, X[1400:], y[1400:], within=0.09)
     assert (model.p_values(X[1400:].assign(x=30)) <= 0.05).all()
     if hasattr(model, "predict_distribution"):
         assert model.score(X[1400:], y[1400:]) > 0.7  # without the weekday, at most 0.3

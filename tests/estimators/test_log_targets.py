@@ -20,6 +20,8 @@ from sqr_oc.exceptions import TargetOverflowWarning
 from sqr_oc.metrics import coverage, crps
 from tests.helpers import numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 LEVELS = np.array([0.1, 0.5, 0.9])
 
 
@@ -120,15 +122,11 @@ def test_counts_come_back_exact(model):
     np.testing.assert_allclose(total, 1, atol=1e-3)
 
 
-NOT_YET = pytest.mark.xfail(strict=True, reason="so short a fit needs a linear path")
-
-
-@pytest.mark.parametrize("bound", [0.5, pytest.param(0.4, marks=NOT_YET)])
-def test_a_pipeline_inside_gets_weights_and_transformed_validation_rows(bound):
+def test_a_pipeline_inside_gets_weights_and_transformed_validation_rows():
     (X, y), (X_val, y_val) = numbers(500), numbers(300, seed=1)
     model = TransformedQuantileRegressor(make_pipeline(StandardScaler(), quick()))
     model.fit(1e3 * X, y, np.ones(500), X_val=1e3 * X_val, y_val=y_val)
-    assert crps(y_val, model.predict_distribution(1e3 * X_val)) < bound  # a constant scores 1.2
+    assert crps(y_val, model.predict_distribution(1e3 * X_val)) < 0.4  # a constant scores 1.2
 
 
 @pytest.mark.parametrize(

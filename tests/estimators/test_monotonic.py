@@ -5,6 +5,8 @@ from scipy.special import ndtr
 
 from tests.helpers import SUPERVISED, mixed, quick, target_for
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 LEVELS = ndtr(np.linspace(-7, 7, 15))[None]
 
 

@@ -17,6 +17,8 @@ from sqr_oc import (
 from sqr_oc.metrics import make_crps_scorer
 from tests.helpers import ESTIMATORS, SUPERVISED, mixed, numbers, quick, run_python
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 CHECKED = [
     *(make(hidden_layer_sizes=(16,), max_iter=4, batch_size=32) for make in SUPERVISED.values()),
     OrthonormalCertificateDetector(),

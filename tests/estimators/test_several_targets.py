@@ -13,6 +13,8 @@ from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuan
 from sqr_oc.metrics import coverage, crps, make_crps_scorer
 from tests.helpers import numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 
 def table(n, seed):
     """Two targets in different units, whose noise has a correlation of 0.8."""

@@ -9,6 +9,8 @@ from sqr_oc.exceptions import CalibrationWarning, DivergenceError
 from sqr_oc.metrics import coverage, crps
 from tests.helpers import REGRESSORS, SUPERVISED, answers, fit, mixed, numbers, target_for
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 regressors = pytest.mark.parametrize("name", REGRESSORS)
 supervised = pytest.mark.parametrize("name", SUPERVISED)
 X_NEW, Y_NEW = numbers(2000, seed=99)

@@ -7,6 +7,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sqr_oc import SQRClassifier
 from tests.helpers import quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 
 @pytest.mark.parametrize("intercept", [0, -3])
 def test_probabilities_match_a_known_model(intercept):
@@ -17,6 +19,14 @@ def test_probabilities_match_a_known_model(intercept):
     model = SQRClassifier(random_state=0).fit(X[:4000], y[:4000])
     assert model.classes_.tolist() == ["no", "yes"]
     assert np.abs(model.predict_proba(X[4000:])[:, 1] - truth[4000:]).mean() < 0.045
+
+
+def test_the_papers_head_gives_probabilities_too():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    truth = expit(2 * X[:, 0] - 1)
+    model = quick(SQRClassifier, head="level_input").fit(X, rng.random(2000) < truth)
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.045
 
 
 def test_several_labels_are_refused():

@@ -9,6 +9,8 @@ from sqr_oc import SQRRegressor
 from sqr_oc.metrics import coverage, crps, pinball_loss
 from tests.helpers import answers, mixed, numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 LEVELS = np.arange(1, 20) / 20
 GRID = np.linspace(-6, 6, 4001)
 

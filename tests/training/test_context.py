@@ -12,6 +12,8 @@ from joblib import Parallel, delayed
 from sqr_oc.metrics import crps
 from tests.helpers import REGRESSORS, answers, fit, numbers
 
+pytestmark = pytest.mark.usefixtures("few_hinges")
+
 X, Y = numbers(150)
 CASES = {
     "sqr": ("sqr", {}),
