@@ -10,7 +10,7 @@ from sqr_oc._calibration import conformal
 from sqr_oc._calibration.horizon import Horizon
 from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.out_of_fold import OutOfFold, Probits
-from sqr_oc._data.cells import read_labels
+from sqr_oc._data.labels import read_labels
 from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.distributions._maps import ByRow, Map

@@ -1,18 +1,16 @@
-"""Read one column of a frame or array as numbers or as category labels."""
+"""Read one column of a frame or array as numbers, times or category codes."""
 
 import datetime
 import re
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-_NUMBER_TYPES = (Real, Decimal, np.bool_)
-_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+from sqr_oc._data.labels import NUMBER_TYPES, TIME_TYPES, is_gap, label_of
+
 _DATE_TEXT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 # Text with no more distinct values than this is a category, whatever it looks like.
 _FEW = 20
@@ -92,7 +90,7 @@ class RawColumn:
         values = [value for value in self._distinct() if not is_gap(value)]
         if not self.declared_category and self._holds_numbers(values):
             return None
-        return np.array(sorted({_label(value) for value in values}), dtype=str)
+        return np.array(sorted({label_of(value) for value in values}), dtype=str)
 
     def numbers(self) -> np.ndarray:
         """The cells as floats."""
@@ -112,7 +110,7 @@ class RawColumn:
         if self._is_numeric():
             self.cells = self.cells.astype(object)
         values = self._distinct()
-        labels = np.array([_label(value) for value in values], dtype=str)
+        labels = np.array([label_of(value) for value in values], dtype=str)
         first, last = (np.searchsorted(categories, labels, side) for side in ("left", "right"))
         codes = np.where(last > first, first, -1.0)
         codes[[is_gap(value) for value in values]] = np.nan
@@ -141,7 +139,7 @@ class RawColumn:
 
     def _holds_numbers(self, values: list[Any]) -> bool:
         """Tell numbers from labels, and refuse numbers or dates that were read as text."""
-        text = [value for value in values if not isinstance(value, _NUMBER_TYPES)]
+        text = [value for value in values if not isinstance(value, NUMBER_TYPES)]
         if not text:
             return True
         words = [value for value in text if _number(value) is None]
@@ -169,7 +167,7 @@ def _time_error(name: str) -> ValueError:
 
 def _is_time(kind: type) -> bool:
     # pandas' periods derive from none of Python's types of time.
-    return issubclass(kind, _TIME_TYPES) or hasattr(kind, "to_timestamp")
+    return issubclass(kind, TIME_TYPES) or hasattr(kind, "to_timestamp")
 
 
 def _local(series: nw.Series[Any], zone: str | None) -> np.ndarray:
@@ -189,49 +187,8 @@ def _plain_time(value: Any, zone: str | None) -> Any:
     return value
 
 
-def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndarray]:
-    """The distinct labels of a vector, in order, and each row's position among them."""
-    values = np.asarray(values, None if hasattr(values, "dtype") else object)
-    values = values[:, 0] if values.shape == (n_rows, 1) else values
-    if values.shape != (n_rows,):
-        raise ValueError(
-            f"{name} must have one label for each of the {n_rows} rows, but its shape is "
-            f"{values.shape}. Pass the labels themselves, such as X['shop'], of the same length."
-        )
-    if values.dtype.kind in "biufU":
-        distinct, which = np.unique(values, return_inverse=True)
-        found = distinct.tolist()
-    else:
-        numbers: dict[Any, int] = {}
-        which = np.array([numbers.setdefault(value, len(numbers)) for value in values])
-        found = list(numbers)
-    if gaps := [i for i, value in enumerate(found) if is_gap(value)]:
-        raise ValueError(
-            f"{name} has a gap (a missing value) in row {np.isin(which, gaps).argmax()}. "
-            "Give every row a label, or drop the row."
-        )
-    numeric = all(isinstance(value, _NUMBER_TYPES) for value in found)
-    labels = list(dict.fromkeys(map(_label, sorted(found, key=None if numeric else str))))
-    position = {label: i for i, label in enumerate(labels)}
-    return labels, np.array([position[_label(value)] for value in found])[which]
-
-
-def is_gap(value: Any) -> bool:
-    """Whether a Python object stands for a missing value."""
-    if isinstance(value, _NUMBER_TYPES + _TIME_TYPES):
-        return bool(value != value)
-    return value is None or type(value).__name__ == "NAType"
-
-
 def _number(value: Any) -> float | None:
     try:
         return np.nan if is_gap(value) else float(value)
     except (TypeError, ValueError):
         return None
-
-
-def _label(value: Any) -> str:
-    """One label for 3 and 3.0, because a gap turns a column of integers into floats."""
-    if isinstance(value, _NUMBER_TYPES) and float(value).is_integer():
-        return str(int(value))  # type: ignore[arg-type]
-    return str(value)

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.model_selection import TimeSeriesSplit, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from sqr_oc._data.cells import read_labels
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.keys import label_keys
+from sqr_oc._data.labels import read_labels
 
 _FEWEST_GROUPS = 5
 

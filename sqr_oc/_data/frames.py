@@ -12,7 +12,7 @@ from scipy import sparse
 from sqr_oc._data.cells import RawColumn
 from sqr_oc._support.vectors import read_weights, targets_of
 
-_BY_ROW = ("groups", "strata", "censored")
+_BY_ROW = {"groups", "strata", "censored"}
 
 
 def as_table(X: Any) -> Any:
@@ -101,9 +101,13 @@ def weighted_rows(X: Any, y: Any, **given: Any) -> tuple[Any, np.ndarray, dict[s
     given = {name: value for name, value in given.items() if value is not None}
     if "sample_weight" in given:
         weights = read_weights(given["sample_weight"], len(y))
-        for name, value in given.items():
-            if name in _BY_ROW and np.shape(value)[:1] == y.shape[:1]:
-                given[name] = take_rows(value, np.flatnonzero(weights))
+        for name in given.keys() & _BY_ROW:
+            if np.shape(given[name])[:1] != y.shape[:1]:
+                raise ValueError(
+                    f"{name} must have one entry for each of the {len(y)} rows, but its shape is "
+                    f"{np.shape(given[name])}."
+                )
+            given[name] = take_rows(given[name], np.flatnonzero(weights))
         X, y, given["sample_weight"] = drop_unweighted(X, y, weights)
     return X, y, given
 

@@ -36,6 +36,8 @@ def with_roles(
             if targets is None or not _has_trend(values[: len(ranks)], targets[: len(ranks)]):
                 column = _muted(column)
         records.append(column)
+    if all(column.kind == "category" and not column.indicators for column in records):
+        records[0] = replace(records[0], has_gaps=True)  # a model needs one feature, if only zeros
     return replace(columns, records=records)
 
 

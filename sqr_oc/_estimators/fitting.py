@@ -45,10 +45,8 @@ def fit(estimator: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) ->
 
     # Splits: which rows may judge what.
     identities = identify(columns, cells, coded.middle)
-    own, repeated = (
-        identities.originals(),
-        (earlier.progress.seen if earlier else Seen()).repeats(identities),
-    )
+    seen = earlier.progress.seen if earlier else Seen()
+    own, repeated = identities.originals(), seen.repeats(identities)
     n_rows = int(own[: table.n_training].sum())
     progress, splits = _split(estimator, start, piece, table, identities, n_rows, seed)
 

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from sqr_oc._data.cells import is_gap
+from sqr_oc._data.labels import is_gap
 from sqr_oc._data.target import TargetCoding
 from sqr_oc._estimators import fitting, networks
 from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables

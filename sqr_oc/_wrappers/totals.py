@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sqr_oc._calibration.totals import Relations, total
-from sqr_oc._data.cells import read_labels
+from sqr_oc._data.labels import read_labels
 from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc.distributions import JointDistribution
 from sqr_oc.exceptions import CalibrationWarning

@@ -9,8 +9,9 @@ from scipy.stats import binom
 
 from sqr_oc._wrappers.functions import regressor_distribution
 from sqr_oc._wrappers.nest import Nest
+from sqr_oc.distributions import JointDistribution
 from sqr_oc.metrics import calibration_curve
-from sqr_oc.plots._display import MODEL, Display
+from sqr_oc.plots._display import MODEL, Display, check_one_target
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,6 +55,7 @@ class CalibrationDisplay(Display):
             Its `ax_` and `figure_` hold the picture.
         """
         distribution = regressor_distribution(Nest.open(estimator), X)
+        check_one_target(not isinstance(distribution, JointDistribution))
         return cls(*calibration_curve(y, distribution, quantiles), len(distribution)).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
-from sqr_oc._data.cells import is_gap
+from sqr_oc._data.labels import is_gap
 from sqr_oc._support.parameters import COUNT
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.functions import predict_interval
-from sqr_oc.plots._display import MODEL, Display, values_along
+from sqr_oc.plots._display import MODEL, Display, check_one_target, values_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,6 +64,7 @@ class CoverageDisplay(Display):
         COUNT.check("n_bins", n_bins)
         values, label = values_along(X, by)
         lower, upper = predict_interval(estimator, X, confidence_level).T
+        check_one_target(lower.ndim == 1)
         y = read_target(y, len(lower))
         names, codes = _groups(values, n_bins)
         counts = np.bincount(codes, minlength=len(names))

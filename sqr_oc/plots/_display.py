@@ -44,6 +44,15 @@ class Display(ABC):
         """Add the marks and the axis labels."""
 
 
+def check_one_target(is_one: bool) -> None:
+    """Refuse a model of several targets."""
+    if not is_one:
+        raise ValueError(
+            "This display draws one target, but the model has several. Fit a model on that target "
+            "alone, or draw from predict_distribution(X).marginal(target)."
+        )
+
+
 def values_along(X: Any, which: Any) -> tuple[np.ndarray, str]:
     """One value a row, and its name: from a column's name or position, or given outright."""
     X = as_table(X)

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.functions import distribution_and_familiarity
-from sqr_oc.plots._display import MODEL, WARNING, Display, values_along
+from sqr_oc.distributions import JointDistribution
+from sqr_oc.plots._display import MODEL, WARNING, Display, check_one_target, values_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,6 +59,7 @@ class IntervalDisplay(Display):
         x, label = values_along(X, feature)
         order = np.argsort(x, kind="stable")
         distribution, _, familiar = distribution_and_familiarity(estimator, X)
+        check_one_target(not isinstance(distribution, JointDistribution))
         levels = np.atleast_1d(confidence_levels).tolist()
         return cls(
             x[order],

@@ -107,6 +107,13 @@ def test_every_way_to_hold_groups_out(how):
     assert model.score(X_new, y_new) > 0.5  # the truth has 0.65
 
 
+def test_a_table_of_nothing_but_the_groups_names_gives_the_targets_own_quantiles():
+    X, y, who = patients(200, 0)
+    model = quick().fit(X[["id"]].astype(str), y, groups=who)
+    found = model.predict(pd.DataFrame({"id": ["new"]}), [0.1, 0.5, 0.9])[0]
+    np.testing.assert_allclose(found, np.quantile(y, [0.1, 0.5, 0.9]), atol=0.4)
+
+
 def test_the_classifier_is_not_sure_of_a_new_group():
     (X, y, who), (X_new, y_new, _) = patients(200, 0), patients(400, 1)
     sure = quick(SQRClassifier, **EAGER).fit(X, y > 12, groups=who).predict_proba(X_new)
@@ -229,6 +236,7 @@ def test_refusals_come_before_training(name, monkeypatch):
     for settings, rows, given, message in [
         ({}, plain, {"groups": groups % 4}, "4 group.*at least 5"),
         ({}, plain, {"groups": groups[1:]}, "groups must have one label for each of the 60"),
+        ({}, plain, {"groups": "shop"}, "such as X"),
         ({}, plain, {"groups": [None, *groups[1:]]}, "groups has a gap.*row 0"),
         (time, X.assign(day=X["day"].shift()), {}, "'day' has 1 gap.*row 0"),
         (time, X.assign(day=7), {}, "fewer than 3 distinct times"),

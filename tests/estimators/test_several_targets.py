@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import FunctionTransformer, PowerTransformer
 
 import sqr_oc
-from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuantileRegressor
+from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuantileRegressor, plots
 from sqr_oc.metrics import coverage, crps, make_crps_scorer
 from tests.helpers import numbers, quick
 
@@ -105,6 +105,8 @@ def test_refusals():
     rows, targets = table(100, 0)
     for call, message in [
         (lambda: AdaptiveIntervalRegressor(quick()).fit(rows, targets), "several targets"),
+        (lambda: plots.IntervalDisplay.from_estimator(fitted("sqr"), rows), "draws one target"),
+        (lambda: plots.CoverageDisplay.from_estimator(fitted("sqr"), rows, targets), "draws one"),
         (lambda: fitted("sqr").conformalize(rows, targets["cost"]), r"shape \(n, 2\)"),
         (lambda: fitted("sqr").partial_fit(rows, targets["cost"]), "last fit had 2"),
         (lambda: quick().fit(rows, np.ones((100, 2, 2))), r"\(n, m\)"),
