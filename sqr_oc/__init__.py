@@ -11,11 +11,17 @@ from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
 from sqr_oc._estimators.sqr_classifier import SQRClassifier
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.transformed_regressor import TransformedQuantileRegressor
+from sqr_oc._onnx.function import to_onnx
+from sqr_oc._report.function import report
+from sqr_oc._wrappers.drift import check_drift
+from sqr_oc._wrappers.explaining import explain
 from sqr_oc._wrappers.functions import (
     conformalize,
+    p_values,
     predict_distribution,
     predict_frame,
     predict_interval,
+    predict_record,
 )
 from sqr_oc._wrappers.totals import predict_total
 
@@ -29,11 +35,17 @@ __all__ = [
     "SQRClassifier",
     "SQRRegressor",
     "TransformedQuantileRegressor",
+    "check_drift",
     "conformalize",
+    "explain",
+    "p_values",
     "predict_distribution",
     "predict_frame",
     "predict_interval",
+    "predict_record",
     "predict_total",
+    "report",
+    "to_onnx",
 ]
 
 

@@ -69,6 +69,7 @@ def _upgrade(state: dict[str, Any]) -> dict[str, Any]:
     if "_network" in state:
         state["_fitted"] = _fitted(state)
         state |= {"validation_curve_": [], "validation_steps_": [], "best_step_": None}
+        state["blend_"] = {"network": 1.0}
     elif "_certifier" in state:
         state["_features"] = _features(state)
         state["_seen"], state["_dependent"] = Seen(), False
@@ -128,7 +129,7 @@ def _columns(schema: Any, ordinary: list[list[float]], scales: Any) -> Columns:
     for j, column in enumerate(records):
         column.ordinary = ordinary[j]
         if j in schema.categories:
-            column.kind, column.categories = "category", schema.categories[j]
+            column.kind, column.categories = "category", schema.categories[j].tolist()
         if scales:
             column.has_gaps, column.closed = bool(scales.has_gaps[j]), bool(j in scales.closed)
             column.indicators = scales.indicator_codes[scales.indicator_columns == j].tolist()

@@ -66,6 +66,14 @@ def mixed(n, seed=0):
     return frame, y + 0.2 * rng.normal(size=n)
 
 
+def rules(n, seed=0):
+    """A price list: exact steps, which suit trees."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(12, size=(n, 4)).astype(float)
+    y = 3 * (X[:, 0] % 3 == 0) * (X[:, 1] > 4) + 2 * (X[:, 2] % 2) * (X[:, 3] % 5 < 2)
+    return X, 10 + y + 0.1 * rng.normal(size=n)
+
+
 def target_for(name, y):
     return (y > 12).astype(int) if name == "classifier" else y
 

@@ -1,3 +1,7 @@
+import os
+import threading
+
+import dask.array as da
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -6,9 +10,9 @@ import pytest
 from dask.distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV
 
-from sqr_oc import predict_frame
-from sqr_oc.metrics import make_crps_scorer
-from tests.helpers import mixed, quick
+from sqr_oc import SQRClassifier, TransformedQuantileRegressor, predict_frame
+from sqr_oc.metrics import coverage, crps, make_crps_scorer
+from tests.helpers import mixed, numbers, quick
 
 X, Y = mixed(300)
 X = X.reset_index(drop=True)
@@ -51,3 +55,54 @@ def test_a_lazy_prediction_uses_the_model_as_it_was_at_the_call():
     lazy, expected = predict_frame(model, dd.from_pandas(X, npartitions=2)), predict_frame(model, X)
     model.fit(X, Y + 100)
     pd.testing.assert_frame_equal(lazy.compute(scheduler="sync"), expected)
+
+
+def test_a_fit_across_workers_matches_one_process(client, monkeypatch):
+    monkeypatch.setattr("sqr_oc._data.partitions._SAMPLE", 1500)
+    rng = np.random.default_rng(0)
+
+    def shops(n, seed):
+        (X, y), shop = mixed(n, seed), rng.integers(300, size=n)
+        X = X.reset_index(drop=True).assign(shop=[f"s{i}" for i in shop], y=y + np.sin(shop))
+        return X.sort_values("town", kind="stable", ignore_index=True)
+
+    table, fresh = shops(8000, 0), shops(4000, 1)
+    table.loc[7999, ["town", "size"]] = "Derby", np.nan  # in one row, which the sample lacks
+    lazy, y = dd.from_pandas(table, npartitions=5), fresh.pop("y")
+    spread = quick(max_iter=8).fit(lazy.drop(columns="y"), lazy["y"])
+    alone = quick(max_iter=8).fit(table.drop(columns="y"), table["y"])
+    assert spread.columns_ == alone.columns_
+    assert crps(y, spread.predict_distribution(fresh)) < 1.02 * crps(
+        y, alone.predict_distribution(fresh)
+    )
+    assert coverage(y, spread.predict_interval(fresh, 0.9)) == pytest.approx(0.9, abs=0.03)
+    assert predict_frame(spread, fresh)["familiar"].mean() == pytest.approx(0.95, abs=0.025)
+
+
+def test_arrays_groups_weights_and_wrappers_go_across_workers(client):
+    (X, y), rows = numbers(600), np.arange(600)
+    lazy, given = da.from_array(X, (250, 2)), {"groups": rows // 3, "sample_weight": rows % 4}
+    model = TransformedQuantileRegressor(quick()).fit(lazy, np.where(rows % 4, y, 1e3), **given)
+    assert model.score(X, y) > 0.8
+    assert quick(SQRClassifier).fit(lazy, da.from_array(y > 12, 100)).score(X, y > 12) > 0.85
+    with pytest.raises(ValueError, match="Dask table cannot be combined with time_column"):
+        quick(time_column=0).fit(lazy, y)
+
+
+def test_a_dead_worker_is_named_and_the_earlier_fit_stays(client):
+    def die_once_training():
+        def watch():
+            from torch import distributed
+
+            while not distributed.is_initialized():
+                threading.Event().wait(0.01)
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    model = quick().fit(X, Y)
+    before = model.predict(X)
+    client.run(die_once_training, workers=[max(client.nthreads())])
+    with pytest.raises(RuntimeError, match=r"worker.* died"):
+        model.set_params(max_iter=1000).fit(dd.from_pandas(X, npartitions=2), Y + 100)
+    np.testing.assert_array_equal(model.predict(X), before)

@@ -1,7 +1,6 @@
 import doctest
 import inspect
 import re
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,10 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     # Worker processes take long to start, and `test_dask` has them.
-    monkeypatch.setattr("dask.distributed.Client", partial(Client, processes=False))
+    monkeypatch.setattr(
+        "dask.distributed.Client",
+        lambda **given: Client(**given | {"n_workers": 1}, processes=False),
+    )
     # The STAR file is not shipped, so the example reads generated rows with its columns.
     rng = np.random.default_rng(0)
     star = {"cltype": ["small", "reg"] * 50, "exp": rng.random(100), "ach_score": rng.random(100)}

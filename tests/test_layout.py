@@ -8,7 +8,7 @@ from tests.helpers import ROOT, run_python
 LAYERS = [
     *("exceptions", "_support", "distributions", "_data", "_models", "_calibration"),
     *("_familiarity", "nn", "_torch", "_wrappers", "_estimators", "metrics", "plots", "causal"),
-    "_legacy",
+    *("_onnx", "_report", "_legacy"),
 ]
 
 

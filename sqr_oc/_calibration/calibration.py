@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.out_of_fold import OutOfFold, Probits
 from sqr_oc._data.labels import read_labels
 from sqr_oc._data.splits import ROWS_IN_ALL
+from sqr_oc._support.saving import SavesFieldsOnly
 from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.distributions._maps import ByRow, Map
 from sqr_oc.exceptions import CalibrationWarning
@@ -30,7 +32,7 @@ class Stratum:
 
 
 @dataclass
-class Calibration:
+class Calibration(SavesFieldsOnly):
     """A map of the levels, and how many rows support it. The default changes nothing."""
 
     level_map: tuple[Map, ...] = ()
@@ -40,6 +42,11 @@ class Calibration:
     strata: list[Stratum] = field(default_factory=list)
     value_map: tuple[Map, ...] = ()  # of the coded target, after the model
     links: RowLinks = field(default_factory=RowLinks)
+
+    @cached_property
+    def held_out_map(self) -> tuple[Map, ...]:
+        """The default level map, which stays as it is when `conformal` replaces the one in use."""
+        return (self.held_out.level_map(),) if self.held_out else ()
 
     def with_held_out(self, found: OutOfFold | None, n_seen: int) -> "Calibration":
         """The default calibration, from these probits and the newest of the earlier ones."""

@@ -25,19 +25,27 @@ def value_map(
     level_map: tuple[Map, ...],
     target: TargetCoding,
     rows: Rows,
+    known: tuple[np.ndarray, np.ndarray] | None,
     rng: np.random.Generator,
 ) -> tuple[Map, ...]:
-    """A map of the coded target, for `rows` that are aimed at it. Empty if none is needed."""
+    """A map of the coded target, for `rows` that are aimed at it. Empty if none is needed.
+
+    `known` are the numbers of some rows and their values, to use in place of all the rows.
+    """
     if not len(target.decode.kinks()) or target.is_constant:
         return ()
-    index = sample_rows(len(rows), _MOST_ROWS, rng)
-    index = index[np.argsort(rows.aimed().middle[index, 0])]
+    index = known[0] if known else sample_rows(len(rows), _MOST_ROWS, rng)
+    index = index[order := np.argsort(rows.aimed().middle[index, 0])]
     coded, shares = rows.aimed().middle[index, 0], rows.weights[index] / rows.weights[index].sum()
     cuts = _cuts(target, coded)
     if not len(cuts):
         return ()
-    values = by_chunks(
-        lambda part: model.values(rows.features(index[part])), len(index), model.row_cost
+    values = (
+        known[1][order]
+        if known
+        else by_chunks(
+            lambda part: model.values(rows.features(index[part])), len(index), model.row_cost
+        )
     )
     predicted = Chain((*level_map, PiecewiseLinear(model.knots, values)))
 

@@ -84,6 +84,7 @@ class OutOfFold(NamedTuple):
     probits: Probits
     held: np.ndarray  # the rows, the same for every target
     horizon: Horizon | None
+    values: np.ndarray  # their quantiles at the knots
 
 
 def out_of_fold(
@@ -129,7 +130,7 @@ def out_of_fold(
     elif not chance:
         low = low * _shrinkage(disagreement, limits[:, 0] - values[:, len(knots) // 2])
     return OutOfFold(
-        Probits(low, rows.weights[index], worth, high if chance else None), index, horizon
+        Probits(low, rows.weights[index], worth, high if chance else None), index, horizon, values
     )
 
 

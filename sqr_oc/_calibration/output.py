@@ -10,12 +10,16 @@ from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._calibration.frequencies import value_map
 from sqr_oc._calibration.links import link_rows
 from sqr_oc._calibration.out_of_fold import Probits, out_of_fold
+from sqr_oc._calibration.pooling import pooled
 from sqr_oc._data.encoder import Encoder
-from sqr_oc._data.rows import Rows
+from sqr_oc._data.margins import N_DRAWS, Margins
+from sqr_oc._data.rows import Inputs, Rows
 from sqr_oc._data.splits import Splits
 from sqr_oc._data.target import TargetCoding
+from sqr_oc._models.blend import Blend
 from sqr_oc._models.protocol import Learned, Model
-from sqr_oc._support.chunks import by_chunks
+from sqr_oc._models.trend import Trend
+from sqr_oc._support.chunks import by_chunks, chunks
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._evidence import Evidence
@@ -24,6 +28,13 @@ from sqr_oc.distributions._maps import Clip, PiecewiseLinear
 NO_BOUNDS = (-np.inf, np.inf)
 # The data show a value, or a level, only if this many rows were still being watched there.
 _AT_RISK = 5
+
+
+class Reader(NamedTuple):
+    """What stands between new rows' cells and any target's model."""
+
+    encoder: Encoder
+    margins: Margins | None  # from which to fill a gap where training had none
 
 
 @dataclass
@@ -42,18 +53,20 @@ class Output:
     model: Model
     calibration: Calibration
     follow_up: FollowUp | None = None
+    trend: Trend | None = None
 
     def distribution(
-        self, encoder: Encoder, cells: np.ndarray, bounds: tuple[float, float], strata: Any
+        self, reader: Reader, inputs: Inputs, bounds: tuple[float, float], strata: Any
     ) -> PredictiveDistribution:
         """The distribution of this target for each row."""
         model, target, calibration, clip = self.model, self.target, self.calibration, Clip(*bounds)
+        cells, time = inputs.cells, reader.encoder.columns.time
         level_map, evidence = calibration.levels(len(cells), strata)
         values = by_chunks(
-            lambda rows: model.values(encoder.transform(cells[rows])), len(cells), model.row_cost
+            lambda rows: self._values(reader, inputs.take(rows)), len(cells), model.row_cost
         )
         if calibration.horizon:
-            values = calibration.horizon.apply(cells[:, encoder.columns.time], model.knots, values)
+            values = calibration.horizon.apply(cells[:, time], model.knots, values)
         rows = PiecewiseLinear(model.knots, values)
         chain = Chain((*level_map, rows, *calibration.value_map, target.decode))
         if self.follow_up:
@@ -71,8 +84,8 @@ class Output:
 
     def conformalized(
         self,
-        encoder: Encoder,
-        cells: np.ndarray,
+        reader: Reader,
+        inputs: Inputs,
         y: np.ndarray,
         censored: np.ndarray,
         weights: np.ndarray,
@@ -82,7 +95,7 @@ class Output:
     ) -> tuple["Output", np.ndarray]:
         """This output calibrated on fresh rows, and the new probits `(2, n)` that hold their y."""
         calibration = self.calibration.without_levels()
-        raw = replace(self, calibration=calibration).distribution(encoder, cells, bounds, None)
+        raw = replace(self, calibration=calibration).distribution(reader, inputs, bounds, None)
         low, high = raw._probits(y, "left"), raw._probits(y, "right")
         low, high = np.where(censored, high, low), np.where(censored, np.inf, high)
         if censored.any():
@@ -93,6 +106,21 @@ class Output:
         level_map = Chain(calibration.levels(len(y), strata)[0])
         limits = level_map.inverse(np.c_[low, high].clip(-1e9, 1e9), "right")
         return replace(self, calibration=calibration), limits.T
+
+    def _values(self, reader: Reader, inputs: Inputs) -> np.ndarray:
+        features = reader.encoder.transform(*inputs)
+        values = self.model.values(features)
+        if self.trend:
+            values = values + self.trend.shift(features)
+        if reader.margins and len(lacking := reader.margins.lacking(inputs.cells)):
+            for part in chunks(len(lacking), N_DRAWS * self.model.row_cost // 4, least=1):
+                rows = lacking[part]
+                cells = reader.margins.filled(inputs.cells[rows]).reshape(N_DRAWS * len(rows), -1)
+                guesses = Inputs(cells, inputs.take(np.repeat(rows, N_DRAWS)).centres)
+                found = self._values(reader._replace(margins=None), guesses)
+                found = found.reshape(len(rows), N_DRAWS, -1)
+                values[rows] = pooled(self.model.knots, found, self.calibration.held_out_map)
+        return values
 
 
 class Calibrated(NamedTuple):
@@ -117,6 +145,9 @@ def calibrated(
     found = out_of_fold(learned, rows, splits, rng)
     calibration = (earlier.calibration if earlier else Calibration()).with_held_out(found, n_seen)
     output = Output(target, learned.model, calibration, earlier.follow_up if earlier else None)
+    # Through time, the held-out rows have already shown how the model fares past the ends.
+    if np.isfinite(rows.encoder.reach) and splits.dependence.times is None:
+        output.trend = Trend.of(learned.model, rows, rng)
     if censored.any():
         output.follow_up = _follow_up(target, rows, censored)
     if found is None:
@@ -126,7 +157,11 @@ def calibrated(
         calibration.links = link_rows(limits[0], limits[1], found.held, splits, rng)
     # With declared splits, the training rows are not like the new ones, and a piece has too few.
     if not (censored.any() or earlier or splits.dependence.declared):
-        calibration.value_map = value_map(learned.model, calibration.level_map, target, rows, rng)
+        # Trees remember their training rows, so a blend is compared on the held-out ones.
+        known = (found.held, found.values) if isinstance(learned.model, Blend) else None
+        calibration.value_map = value_map(
+            learned.model, calibration.level_map, target, rows, known, rng
+        )
     if output.follow_up and censored.any():
         cut = censored[found.held]
         output.follow_up.probit = _last_shown(np.where(cut, limits[0], limits[1]), cut)

@@ -1,19 +1,20 @@
 """Read one column of a frame or array as numbers, times or category codes."""
 
 import datetime
-import re
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Literal
-from zoneinfo import ZoneInfo
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sqr_oc._data.labels import NUMBER_TYPES, TIME_TYPES, is_gap, label_of
+from sqr_oc._data import times
+from sqr_oc._data.disguises import refuse_disguised
+from sqr_oc._data.labels import NUMBER_TYPES, is_gap, label_of
 
-_DATE_TEXT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 # Text with no more distinct values than this is a category, whatever it looks like.
 _FEW = 20
+_LONGEST = 100_000
 
 
 @dataclass
@@ -39,7 +40,9 @@ class RawColumn:
         if dtype.is_numeric() or dtype == nw.Boolean:
             return cls(name, series.cast(nw.Float64).to_numpy())
         if dtype == nw.Datetime:
-            return cls(name, _local(series, None), series=series)
+            return cls(name, times.local(series, None), series=series)
+        if dtype == nw.Duration:
+            return cls(name, series.to_numpy())
         cells = np.fromiter(series.to_list(), object, len(series))
         cells[series.is_null().to_numpy()] = None
         return cls(name, cells, dtype in (nw.Categorical, nw.Enum))
@@ -47,56 +50,58 @@ class RawColumn:
     @property
     def zone(self) -> str | None:
         """The time zone of a column of dates."""
+        if self.series is None and self.cells.dtype == object:
+            zone = getattr(self.first(), "tzinfo", None)
+            return (
+                "UTC" if zone == datetime.UTC else getattr(zone, "key", getattr(zone, "zone", None))
+            )
         return getattr(getattr(self.series, "dtype", None), "time_zone", None)
 
-    def time_kind(self) -> Literal["number", "date", "duration"]:
-        """How to read the time column."""
+    def first(self) -> Any:
+        """The first cell that is no gap, or None."""
+        return next((value for value in self.cells if not is_gap(value)), None)
+
+    def time_kind(self) -> times.TimeKind | None:
+        """The kind of time that the column holds, if any."""
         if self.cells.dtype != object:
-            return (
-                "date"
-                if self.cells.dtype.kind == "M"
-                else "duration"
-                if self.cells.dtype.kind == "m"
-                else "number"
-            )
-        first = next((value for value in self.cells if not is_gap(value)), 0)
-        if isinstance(first, datetime.timedelta | np.timedelta64):
-            return "duration"
-        if _is_time(type(first)):
-            return "date"
-        if _number(first) is None:
-            raise ValueError(
-                f"time_column {self.name} holds text, such as {first!r}, whose order in time is "
-                "unknown. Convert it to dates, as with pandas.to_datetime, or to numbers."
-            )
-        return "number"
+            return times.kind_of(self.cells.dtype.type)
+        return times.kind_of(type(self.first()))
 
     def seconds(self, kind: str, zone: str | None) -> np.ndarray:
-        """Durations, or dates on the clock of `zone`, as seconds."""
-        if self.time_kind() != kind and not all(map(is_gap, self.cells)):
-            raise ValueError(
-                f"Column {self.name} held {kind}s in fit. Pass it as {kind}s here too."
-            )
-        cells = self.cells if self.series is None else _local(self.series, zone)
-        if cells.dtype.kind not in "mM":
-            cells = np.array([_plain_time(value, zone) for value in cells], object)
-        times = cells.astype("datetime64[us]" if kind == "date" else "timedelta64[us]")
-        return np.where(np.isnat(times), np.nan, times.astype(np.int64) / 1e6)
+        """Times of this kind as seconds: dates on the clock of `zone`."""
+        if self.cells.dtype != object and self.time_kind() == kind:
+            given = self.cells if self.series is None else times.local(self.series, zone)
+            return times.array_seconds(given)
+        for value in self.cells:
+            if times.kind_of(type(value)) != kind and not is_gap(value):
+                raise ValueError(
+                    f"Column {self.name} held {kind}s in fit, or at its top, but it has the cell "
+                    f"{str(value)!r}. Convert that to a {kind}, or make it a gap."
+                )
+        return np.array([times.cell_seconds(value, zone) for value in self.cells])
 
-    def categories(self) -> np.ndarray | None:
-        """The sorted labels if this is a column of categories, or None if it holds numbers."""
-        if self._is_numeric():
+    def categories(self, wanted: bool | None = None) -> list[str] | None:
+        """The sorted labels, or None for numbers. `wanted` is the user's word on which it is."""
+        if self.cells.dtype != object and not wanted:
             return None
         values = [value for value in self._distinct() if not is_gap(value)]
-        if not self.declared_category and self._holds_numbers(values):
+        if wanted is False and all(number_of(value) is not None for value in values):
             return None
-        return np.array(sorted({label_of(value) for value in values}), dtype=str)
+        if not (wanted or self.declared_category) and self._holds_numbers(values):
+            return None
+        labels = sorted({label_of(value) for value in values})
+        if (longest := max(map(len, labels), default=0)) > _LONGEST:
+            raise ValueError(
+                f"Column {self.name} has a cell of {longest:,} characters, and the limit is "
+                f"{_LONGEST:,}. Text is read only as a label: drop the column, or embed it first."
+            )
+        return labels
 
     def numbers(self) -> np.ndarray:
         """The cells as floats."""
-        if self._is_numeric():
+        if self.cells.dtype.kind == "f":
             return self.cells
-        lookup = {value: _number(value) for value in self._distinct()}
+        lookup = {value: number_of(value) for value in self._distinct()}
         for value, number in lookup.items():
             if number is None:
                 raise ValueError(
@@ -105,27 +110,19 @@ class RawColumn:
                 )
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
-    def codes(self, categories: np.ndarray) -> np.ndarray:
-        """Each cell's position in `categories`: -1 if it is not there, and NaN for a gap."""
-        if self._is_numeric():
-            self.cells = self.cells.astype(object)
+    def codes(self, positions: dict[str, int]) -> np.ndarray:
+        """Each cell's label's position: -1 if it has none, and NaN for a gap."""
         values = self._distinct()
-        labels = np.array([label_of(value) for value in values], dtype=str)
-        first, last = (np.searchsorted(categories, labels, side) for side in ("left", "right"))
-        codes = np.where(last > first, first, -1.0)
-        codes[[is_gap(value) for value in values]] = np.nan
-        lookup = dict(zip(values, codes.tolist(), strict=True))
+        codes = [np.nan if is_gap(one) else positions.get(label_of(one), -1) for one in values]
+        lookup = dict(zip(values, codes, strict=True))
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
-    def _is_numeric(self) -> bool:
-        if self.cells.dtype.kind in "mM":
-            raise _time_error(self.name)
-        return self.cells.dtype != object
-
     def _distinct(self) -> list[Any]:
+        if self.cells.dtype != object:
+            # Each NaN would be a key of its own.
+            gaps, self.cells = np.isnan(self.cells), np.fromiter(self.cells, object)
+            self.cells[gaps] = None
         for kind in set(map(type, self.cells)):
-            if _is_time(kind) and not self.declared_category:
-                raise _time_error(self.name)
             if issubclass(kind, complex):
                 raise ValueError(
                     f"Complex data not supported: split column {self.name} into its parts."
@@ -140,55 +137,43 @@ class RawColumn:
     def _holds_numbers(self, values: list[Any]) -> bool:
         """Tell numbers from labels, and refuse numbers or dates that were read as text."""
         text = [value for value in values if not isinstance(value, NUMBER_TYPES)]
-        if not text:
-            return True
-        words = [value for value in text if _number(value) is None]
+        words, many = [value for value in text if number_of(value) is None], len(values) > _FEW
         if not words:
-            # Digits alone, such as postcodes, are labels. Decimals are measurements.
-            return len(text) < len(values) or not all(str(value).isdigit() for value in text)
-        many = len(values) > _FEW
-        if many and all(_DATE_TEXT.match(str(word)) for word in words[:100]):
-            raise _time_error(self.name)
-        if (many and len(words) <= len(values) / 5) or len(text) < len(values) / 2:
+            return len(text) < len(values) or not self._are_codes(text, many)
+        if many and len(words) > 3:
+            refuse_disguised(self.name, [str(value) for value in values])
+        timed = any(times.kind_of(type(word)) for word in words)
+        if timed or (many and len(words) <= len(values) / 5) or len(text) < len(values) / 2:
+            what = "dates or times among other cells:" if timed else "mostly numbers, but also"
             raise ValueError(
-                f"Column {self.name} holds mostly numbers, but also {words[:3]}. Correct those "
-                "cells or make them NaN. If these are labels, give the column a categorical dtype."
+                f"Column {self.name} holds {what} {words[:3]}. Correct those cells or make them "
+                "NaN. If these are labels, list the column in categorical_features, or give it a "
+                "categorical dtype."
             )
         return False
 
+    def _are_codes(self, text: list[Any], many: bool) -> bool:
+        """Digits alone are labels, unless they are spread as amounts are.
 
-def _time_error(name: str) -> ValueError:
-    return ValueError(
-        f"Column {name} holds dates or times. Replace it with the numbers that matter for the "
-        "target, such as the hour, the weekday or the days since a start, or drop it. If new rows "
-        "will come later, name it as time_column."
-    )
-
-
-def _is_time(kind: type) -> bool:
-    # pandas' periods derive from none of Python's types of time.
-    return issubclass(kind, TIME_TYPES) or hasattr(kind, "to_timestamp")
-
-
-def _local(series: nw.Series[Any], zone: str | None) -> np.ndarray:
-    """A series of dates as the clock showed them: in `zone`, if both have one."""
-    if getattr(series.dtype, "time_zone", None):
-        series = (series.dt.convert_time_zone(zone) if zone else series).dt.replace_time_zone(None)
-    return series.to_numpy()
+        Amounts have many lengths and no leading 0. Some repeat, but too few to learn one by one.
+        """
+        digits = [word for value in text if (word := str(value).strip())]
+        if not digits or not all(map(str.isdigit, digits)):
+            return False
+        if not many or any(word[0] == "0" != word for word in digits):
+            return True
+        counts = np.array(
+            [count for cell, count in Counter(self.cells).items() if not is_gap(cell)]
+        )
+        lone = np.mean(counts == 1)
+        return len(set(map(len, digits))) == 1 or lone == 1 or lone < 0.25
 
 
-def _plain_time(value: Any, zone: str | None) -> Any:
-    if is_gap(value):
-        return None
-    if hasattr(value, "to_timestamp"):
-        return value.to_timestamp()
-    if getattr(value, "tzinfo", None):
-        return (value.astimezone(ZoneInfo(zone)) if zone else value).replace(tzinfo=None)
-    return value
-
-
-def _number(value: Any) -> float | None:
+def number_of(value: Any) -> float | None:
+    """A cell as a float, or None if it is no number. A blank is a gap."""
+    if is_gap(value) or (isinstance(value, str) and not value.strip()):
+        return np.nan
     try:
-        return np.nan if is_gap(value) else float(value)
+        return None if isinstance(value, np.datetime64 | np.timedelta64) else float(value)
     except (TypeError, ValueError):
         return None

@@ -1,26 +1,34 @@
 """One record a column, and the reading of a table into cells by those records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from sqr_oc._data.cells import RawColumn
+from sqr_oc._data import times
+from sqr_oc._data.cells import RawColumn, number_of
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
+from sqr_oc._data.labels import NUMBER_TYPES, label_of
+from sqr_oc._data.sparse_cells import SparseCells
 from sqr_oc._support.chunks import chunks
 from sqr_oc._support.saving import SavesFieldsOnly
 
+# This many of a column's most frequent categories always have indicators.
+COMMON = 32
+_MOST_COLUMNS = 20_000
+
 
 @dataclass
-class Column:
+class Column(SavesFieldsOnly):
     """All that is known of one column. `Columns.of` fills the first part, `measure` the rest."""
 
     # How it is read.
     name: str | None
-    kind: Literal["number", "category", "date", "duration"] = "number"
-    categories: np.ndarray | None = None  # sorted; a cell holds its label's position here
+    kind: Literal["number", "category", "date", "duration", "time"] = "number"
+    categories: list[str] | None = None  # sorted; a cell holds its label's position here
+    numbered: bool = False  # whether the categories came as numbers
     zone: str | None = None  # a date's cell is its seconds since 1970 on this zone's clock
 
     # How it is encoded.
@@ -30,6 +38,9 @@ class Column:
     edges: list[float] = field(default_factory=list)  # of the ramps, in standardised units
     indicators: list[int] = field(default_factory=list)  # the categories that have one
     cycles: list[str] = field(default_factory=list)  # of a date: its day, week or year
+    periods: tuple[float, ...] = ()  # of waves that the target follows, in the cells' units
+    recurring: np.ndarray | None = None  # sorted numbers that each get a mean, as categories do
+    idle: bool = False  # in a wide table, whether it shows no sign of moving the target
     direction: int = 0  # 1 or -1 if predictions must rise or fall with it
 
     # How it is judged unfamiliar.
@@ -37,6 +48,9 @@ class Column:
     high: float = np.nan
     watched: bool = True  # if not, new values are expected, and count as the nearest one seen
     closed: bool = False  # whether a new category is a surprise
+    fences: tuple[float, float] = (-np.inf, np.inf)  # a number beyond these is impossible...
+    holes: tuple[tuple[float, float], ...] = ()  # ...and so is one within any of these
+    margin: float = 0.0  # with which the fences were placed
     ordinary: list[float] = field(default_factory=list)  # cells that blame tries in its place
 
     @property
@@ -44,15 +58,57 @@ class Column:
         """0 for a column of numbers."""
         return 0 if self.categories is None else len(self.categories)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether training showed nothing but gaps, so that its kind is unknown."""
+        return self.has_gaps and np.isnan(self.low) and not (self.scale or self.categories)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each category's code."""
+        return {label: code for code, label in enumerate(self.categories or [])}
+
     def read(self, raw: RawColumn) -> np.ndarray:
         """The cells of this column. A category that `fit` did not see has code -1."""
         if self.categories is not None:
-            return raw.codes(self.categories)
+            codes = raw.codes(self.positions)
+            self._refuse_respelled(raw.name, dict.fromkeys(raw.cells[codes < 0]))
+            return codes
+        if self.is_empty:
+            return np.full(len(raw.cells), np.nan)
         return raw.numbers() if self.kind == "number" else raw.seconds(self.kind, self.zone)
 
-    def value_of(self, cell: float) -> float | str:
+    def value_of(self, cell: float) -> Any:
         """What a user's table holds where the cells hold `cell`."""
-        return cell if self.categories is None else str(self.categories[int(cell)])
+        if self.categories is not None:
+            return (float if self.numbered else str)(self.categories[int(cell)])
+        return cell if self.kind == "number" else times.cell_of(cell, self.kind)
+
+    def describe(self) -> str:
+        """How the column is read, in a few words."""
+        notes = [f"{self.n_categories} labels"] * (self.kind == "category") + [*self.cycles]
+        notes += [f"period {period:.4g}" for period in self.periods]
+        flags = {
+            self.zone: self.zone,
+            "also as labels": self.recurring is not None,
+            "gaps": self.has_gaps,
+            "not used": not (self.scale or self.indicators),
+        }
+        notes += [str(note) for note, applies in flags.items() if applies]
+        return "empty" if self.is_empty else self.kind + f" ({', '.join(notes)})" * bool(notes)
+
+    @cached_property
+    def _spellings(self) -> dict[float | None, str]:
+        return {number_of(label): label for label in self.categories or [] if len(label) < 16}
+
+    def _refuse_respelled(self, name: str, unseen: Iterable[Any]) -> None:
+        for value in unseen:
+            if (number := number_of(value)) is not None and number in self._spellings:
+                raise ValueError(
+                    f"Column {name} has the label {label_of(value)!r} where fit had "
+                    f"{self._spellings[number]!r}, as when a code loses a leading zero by being "
+                    "read as a number. Read it as text both times, as with read_csv(dtype=str)."
+                )
 
 
 @dataclass
@@ -63,18 +119,38 @@ class Columns(SavesFieldsOnly):
     time: int | None = None  # the position of the time column
 
     @classmethod
-    def of(cls, X: Any, time_column: str | int | None = None) -> "Columns":
+    def of(
+        cls, X: Any, time_column: str | int | None = None, categorical_features: Any = None
+    ) -> "Columns":
         """The names and kinds of the columns of a result of `as_table`."""
-        names = column_names(X)
-        records = [Column(names[j] if names else None) for j in range(X.shape[1])]
-        time = None if time_column is None else _position(time_column, names, len(records))
-        if not is_numeric_array(X):
+        names, n_columns = column_names(X), X.shape[1]
+        if n_columns > _MOST_COLUMNS:
+            raise ValueError(
+                f"X has {n_columns:,} columns, and the limit is {_MOST_COLUMNS:,}. Reduce them "
+                "first, as with TruncatedSVD, and pass categories without one-hot encoding."
+            )
+        records = [Column(names[j] if names else None) for j in range(n_columns)]
+        time = None if time_column is None else _position(time_column, names, n_columns)
+        wanted = _wanted(categorical_features, names, n_columns)
+        if time is not None and wanted[time]:
+            raise ValueError("The time_column cannot be in categorical_features. Take it out.")
+        if isinstance(X, SparseCells) and any(wanted):
+            raise ValueError("categorical_features needs a frame or an array, not a sparse matrix.")
+        if any(wanted) or not is_numeric_array(X):
             for j, (column, raw) in enumerate(zip(records, raw_columns(X), strict=True)):
-                if j == time:
-                    column.kind, column.zone = raw.time_kind(), raw.zone
-                else:
-                    column.categories = raw.categories()
+                labelled = wanted[j] or (raw.declared_category and j != time)
+                if not labelled and (kind := raw.time_kind()):
+                    column.kind, column.zone = kind, raw.zone
+                elif j != time:
+                    column.numbered = isinstance(raw.first(), NUMBER_TYPES)
+                    column.categories = raw.categories(wanted[j])
                     column.kind = "number" if column.categories is None else "category"
+                elif number_of(raw.first()) is None:
+                    raise ValueError(
+                        f"time_column {raw.name} holds text, such as {raw.first()!r}, whose order "
+                        "in time is unknown. Convert it to dates, as with pandas.to_datetime, or "
+                        "to numbers."
+                    )
         return cls(records, time)
 
     def __len__(self) -> int:
@@ -104,6 +180,10 @@ class Columns(SavesFieldsOnly):
         """How a message refers to this column."""
         return repr(self.names[position]) if self.names else str(position)
 
+    def descriptions(self) -> dict[str | int, str]:
+        """How each column is read, by its name or position."""
+        return {j if one.name is None else one.name: one.describe() for j, one in enumerate(self)}
+
     def check_names(self, X: Any) -> None:
         """Refuse a frame with other columns. scikit-learn checks only names that are strings."""
         names = column_names(X)
@@ -116,12 +196,17 @@ class Columns(SavesFieldsOnly):
     def read(self, X: Any) -> np.ndarray:
         """The cells of a result of `as_table`."""
         if is_numeric_array(X) and self._all_numbers:
-            cells = X
+            cells: Any = X
         else:
             cells = np.empty(X.shape)
             for j, (column, raw) in enumerate(zip(self, raw_columns(X), strict=True)):
                 cells[:, j] = column.read(raw)
-        for rows in chunks(*cells.shape):
+        return self.checked(cells)
+
+    def checked(self, cells: Any) -> np.ndarray:
+        """The cells, unless one is infinite."""
+        finite = isinstance(cells, SparseCells) and not np.isinf(cells.matrix.data).any()
+        for rows in [] if finite else chunks(*cells.shape):
             if np.isinf(cells[rows]).any():
                 row, j = np.argwhere(np.isinf(cells[rows]))[0]
                 raise ValueError(
@@ -131,13 +216,29 @@ class Columns(SavesFieldsOnly):
         return cells
 
 
-def _position(time_column: str | int, names: list[str] | None, n_columns: int) -> int:
-    if isinstance(time_column, str) and time_column in (names or []):
-        return (names or []).index(time_column)
-    if not isinstance(time_column, str) and -n_columns <= time_column < n_columns:
-        return int(time_column) % n_columns
-    known = f"the columns {names}" if names else f"{n_columns} columns and no names"
+def _wanted(chosen: Any, names: list[str] | None, n_columns: int) -> list[bool | None]:
+    """Whether `categorical_features` lists each column, or None for all if it was left to us."""
+    if chosen is None:
+        return [None] * n_columns
+    entries = list(chosen) if np.ndim(chosen) == 1 else [chosen]
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        if len(entries) != n_columns:
+            raise ValueError(
+                f"categorical_features, as a mask, needs an entry for each of the {n_columns} "
+                f"columns; got {len(entries)}."
+            )
+        return [bool(entry) for entry in entries]
+    listed = {_position(entry, names, n_columns, "categorical_features") for entry in entries}
+    return [j in listed for j in range(n_columns)]
+
+
+def _position(column: Any, names: list[str] | None, count: int, role: str = "time_column") -> int:
+    if isinstance(column, str) and column in (names or []):
+        return (names or []).index(column)
+    if isinstance(column, int | np.integer) and -count <= column < count:
+        return int(column) % count
+    known = f"the columns {names}" if names else f"{count} columns and no names"
     raise ValueError(
-        f"time_column={time_column!r} is not in X, which has {known}. Give its name or its "
-        "position. After other steps of a Pipeline, set_output(transform='pandas') keeps names."
+        f"{role}={column!r} is not in X, which has {known}. Give its name or its position. After "
+        "other steps of a Pipeline, set_output(transform='pandas') keeps names."
     )

@@ -55,6 +55,11 @@ def identify(columns: Columns, cells: np.ndarray, targets: np.ndarray | None = N
     return Identities(mix(keys, draw), bool(np.mean(draw > 0) > 0.01))
 
 
+def content_keys(columns: Columns, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Keys that are equal for equal rows, whether copies or not."""
+    return mix(row_keys(columns, cells), _target_keys(targets))
+
+
 def _target_keys(targets: np.ndarray) -> np.ndarray:
     """The steps of one target. Several have no order, so theirs are scrambled into one number."""
     keys, *others = steps(_FINER * targets).reshape(len(targets), -1).T
@@ -123,6 +128,5 @@ class Seen:
 
     def plus(self, keys: np.ndarray) -> "Seen":
         """With these rows too."""
-        if len(keys) > 100 * _REMEMBERED:
-            keys = keys[keys <= np.partition(keys, 100 * _REMEMBERED)[100 * _REMEMBERED]]
-        return Seen(np.union1d(self.keys, keys)[:_REMEMBERED].copy())
+        ordered = np.sort(np.r_[self.keys, keys])
+        return Seen(ordered[np.r_[True, ordered[1:] != ordered[:-1]]][:_REMEMBERED].copy())

@@ -1,5 +1,6 @@
 """Tables as users hold them: arrays, and the frames that narwhals reads."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,23 +11,21 @@ from narwhals import dependencies as kinds
 from scipy import sparse
 
 from sqr_oc._data.cells import RawColumn
+from sqr_oc._data.sparse_cells import SparseCells
 from sqr_oc._support.vectors import read_weights, targets_of
 
 _BY_ROW = {"groups", "strata", "censored"}
 
 
 def as_table(X: Any) -> Any:
-    """X as a frame or a 2-D array. An array, memory-mapped or not, is not copied."""
-    if sparse.issparse(X):
-        raise TypeError(
-            "X is sparse, and sparse input is not supported. Pass X.toarray(). In place of a "
-            "one-hot encoder, pass the columns of categories as they are."
-        )
+    """X as a frame, a 2-D array or sparse cells. An array, memory-mapped or not, is not copied."""
     if hasattr(X, "npartitions") or kinds.is_polars_lazyframe(X):
         raise TypeError("X is a lazy table. Pass X.compute() or X.collect().")
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
-    elif not is_frame(X):
+    elif sparse.issparse(X) and X.ndim == 2:
+        X = SparseCells(X)
+    elif not (is_frame(X) or isinstance(X, SparseCells)):
         array = np.asarray(X)
         X = np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
     if len(X.shape) != 2:
@@ -51,7 +50,7 @@ def is_frame(X: Any) -> bool:
 
 def is_numeric_array(X: Any) -> bool:
     """Whether X holds its cells already."""
-    return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+    return isinstance(X, SparseCells) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -67,7 +66,7 @@ def column_names(X: Any) -> list[str] | None:
 
 def raw_columns(X: Any) -> Iterator[RawColumn]:
     """The columns of a result of `as_table`, in order."""
-    if isinstance(X, np.ndarray):
+    if not is_frame(X):
         return (RawColumn.of_array(j, X[:, j]) for j in range(X.shape[1]))
     return map(RawColumn.of_series, nw.from_native(X, eager_only=True).iter_columns())
 
@@ -78,6 +77,8 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
         return nw.from_native(X, eager_only=True)[rows].to_native()
     if sparse.issparse(X):
         return X.tocsr()[rows]
+    if isinstance(X, SparseCells):
+        return X[rows]
     return (
         X if hasattr(X, "requires_grad") else np.asarray(X, None if hasattr(X, "dtype") else object)
     )[rows]
@@ -97,9 +98,10 @@ def drop_unweighted(
 
 def weighted_rows(X: Any, y: Any, **given: Any) -> tuple[Any, np.ndarray, dict[str, Any]]:
     """X, y and the arguments that were given, less the rows of weight zero."""
-    y = targets_of(y, X.shape[0] if hasattr(X, "shape") else None)
+    lazy = hasattr(X, "npartitions")
+    y = targets_of(y, X.shape[0] if hasattr(X, "shape") and not lazy else None)
     given = {name: value for name, value in given.items() if value is not None}
-    if "sample_weight" in given:
+    if "sample_weight" in given and not lazy:
         weights = read_weights(given["sample_weight"], len(y))
         for name in given.keys() & _BY_ROW:
             if np.shape(given[name])[:1] != y.shape[:1]:
@@ -112,14 +114,40 @@ def weighted_rows(X: Any, y: Any, **given: Any) -> tuple[Any, np.ndarray, dict[s
     return X, y, given
 
 
-def with_column(X: Any, j: int, value: float | str) -> Any:
+def with_column(X: Any, j: int, value: Any) -> Any:
     """A copy of a frame or array in which column j holds one value throughout."""
-    if isinstance(X, np.ndarray):
-        X = X.astype(float if is_numeric_array(X) and not isinstance(value, str) else object)
+    if not is_frame(X):
+        X = X.astype(float if is_numeric_array(X) and isinstance(value, float) else object)
         X[:, j] = value
         return X
     frame = nw.from_native(X, eager_only=True)
     return frame.with_columns(nw.lit(value).alias(frame.columns[j])).to_native()
+
+
+def crossed(first: Any, second: Any, from_first: np.ndarray) -> Any:
+    """A table with the cells of `first` where flagged, and elsewhere those of `second`."""
+    if not is_frame(first):
+        return np.where(from_first, first, second)
+    one, other = (nw.from_native(part, eager_only=True) for part in (first, second))
+    both, rows = nw.concat([one, other.select(one.columns)]), np.arange(len(one))
+    columns = [
+        nw.maybe_reset_index(both.select(nw.nth(j))[np.where(flags, rows, rows + len(rows))])
+        for j, flags in enumerate(from_first.T)
+    ]
+    return nw.concat(columns, how="horizontal").to_native()
+
+
+def warn_of_order(X: Any, given: dict[str, Any]) -> None:
+    """Warn of a pandas argument that has X's index in another order. Rows go by position."""
+    for name, values in given.items() if kinds.is_pandas_like_dataframe(X) else []:
+        if kinds.is_pandas_like_series(values) or kinds.is_pandas_like_dataframe(values):
+            index = values.index
+            if len(index) == len(X) and not index.equals(X.index) and index.isin(X.index).all():
+                warnings.warn(
+                    f"{name} has the index of X in another order, but rows are matched by "
+                    f"position. Pass {name}.loc[X.index], or an array if the order is right.",
+                    stacklevel=3,
+                )
 
 
 def frame_like(X: Any, columns: dict[str, np.ndarray]) -> Any:

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from sqr_oc._data.calendar import cycles_in
-from sqr_oc._data.columns import Column, Columns
-from sqr_oc._data.scaling import centre_and_scale, fenced, soften
+from sqr_oc._data.columns import COMMON, Column, Columns
+from sqr_oc._data.scaling import LINEAR_REACH, centre_and_scale, fenced, soften
 from sqr_oc._support.chunks import chunks, sample_rows
 
 _SAMPLE = 20_000
-_MAX_INDICATORS = 32
+# A category's indicator gives it a vector of its own in the first layer: its embedding. The most
+# frequent always get one, and so do further ones that have rows enough to learn it from.
+_ROWS_AN_INDICATOR, _MAX_INDICATORS = 30, 256
 _MAX_BINS = 16
 _MAX_RAMPS = 192
 _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
@@ -30,44 +32,58 @@ def measure(columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> Co
 
     sample = cells[sample_rows(n_rows, min(_SAMPLE, 2000 + 10**7 // n_columns), rng)]
     tries = len(_ORDINARY_LEVELS) if n_columns <= _WIDE else 1
-    records = []
+    large = sum(column.n_categories > COMMON for column in columns)
+    records, most = [], max(COMMON, _MAX_INDICATORS // max(large, 1))
     for j, column in enumerate(columns):
         column = replace(column, has_gaps=bool(has_gaps[j]), low=float(low[j]), high=float(high[j]))
         if column.kind == "category":
-            _count_categories(column, cells[:, j], tries)
+            _count_categories(column, cells[:, j], tries, most)
         else:
             # The extremes keep a column that varies outside the sample from looking constant.
             extremes = [column.low, column.high] if n_rows > len(sample) else []
             _scale_numbers(column, np.r_[sample[:, j].astype(float), extremes], tries)
         if column.kind == "date":
             column.cycles = cycles_in(cells[:, j])
+        elif column.kind == "time":
+            column.cycles = ["day"]
         records.append(column)
     _place_ramps(records, cells[sample_rows(n_rows, 4000, rng)])
     return replace(columns, records=records)
 
 
-def _count_categories(column: Column, codes: np.ndarray, tries: int) -> None:
+def _count_categories(column: Column, codes: np.ndarray, tries: int, most: int) -> None:
     counts = np.bincount(codes[codes >= 0].astype(int), minlength=column.n_categories)
-    column.indicators = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS].tolist()
+    count = np.clip(np.sum(counts >= _ROWS_AN_INDICATOR), COMMON, most)
+    column.indicators = np.argsort(-counts, kind="stable")[:count].tolist()
     column.ordinary = [float(code) for code in column.indicators[:tries]]
 
 
 def _scale_numbers(column: Column, values: np.ndarray, tries: int) -> None:
     values = values[~np.isnan(values)]
     column.centre, column.scale = centre_and_scale(fenced(values))
+    column.scale = max(column.scale, _scale_of_rare(values))
     column.ordinary = [np.nan]
     if len(values):
         levels = _ORDINARY_LEVELS[:tries]
         column.ordinary = np.unique(np.quantile(values, levels, method="inverted_cdf")).tolist()
 
 
+def _scale_of_rare(values: np.ndarray) -> float:
+    """Where one value fills most rows, a scale on which the others are not all taken for wild."""
+    others = np.abs(values - np.median(values)) if len(values) else values
+    others = others[others > 1e-9 * np.abs(values)]
+    if not 0 < len(others) < len(values) / 5:
+        return 0.0
+    return float(np.quantile(others, 0.9, method="lower")) / (LINEAR_REACH - 1)
+
+
 def _place_ramps(records: list[Column], cells: np.ndarray) -> None:
     """Cut each column with more than two values into bins of equal count."""
-    graded = []
-    for column, values in zip(records, cells.T, strict=True):
-        if column.scale:
+    graded: list[tuple[Column, np.ndarray]] = []
+    for j, column in enumerate(records):
+        if column.scale and 2 * len(graded) <= _MAX_RAMPS:
             with np.errstate(over="ignore"):
-                z = (values.astype(float) - column.centre) / column.scale
+                z = (cells[:, j].astype(float) - column.centre) / column.scale
             z = soften(np.where(np.isnan(z), 0, z))
             graded += [(column, z)] * (len(np.unique(z)) > 2)
     n_bins = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))

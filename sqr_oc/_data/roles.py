@@ -10,11 +10,13 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.fences import fenced_in, holes_in, is_empty
 from sqr_oc._data.splits import Splits
 
 # If this share of held-out rows has a category of its own, a new category is no surprise.
 _OPEN_SHARE = 0.05
 _LABEL_SHARE = 0.9
+_FENCE_ROWS = 20_000
 
 
 def with_roles(
@@ -35,7 +37,11 @@ def with_roles(
             column = replace(column, watched=False)
             if targets is None or not _has_trend(values[: len(ranks)], targets[: len(ranks)]):
                 column = _muted(column)
-        records.append(column)
+        records.append(
+            column
+            if column.kind == "category"
+            else _fenced(column, values, splits, own, len(columns))
+        )
     if all(column.kind == "category" and not column.indicators for column in records):
         records[0] = replace(records[0], has_gaps=True)  # a model needs one feature, if only zeros
     return replace(columns, records=records)
@@ -58,6 +64,21 @@ def _by_new_categories(
     if new.size and new.mean() > _LABEL_SHARE:
         return _muted(column)
     return replace(column, closed=bool(new.sum() < max(_OPEN_SHARE * len(new), 2)))
+
+
+def _fenced(
+    column: Column, values: np.ndarray, splits: Splits, own: np.ndarray, n_columns: int
+) -> Column:
+    """Through time, values wander, and the fences stand as far out as they can."""
+    n_units = splits.units.max() + 1 if splits.dependence.times is None else 1
+    step = len(values) // _FENCE_ROWS + 1
+    column = fenced_in(column, values[::step][own[::step]], n_columns, n_units)
+    # A value that the sample lacks may lie in what looks like a hole, and so may a new group's.
+    holes = tuple(hole for hole in column.holes if is_empty(hole, values))
+    for train, held in splits.held_out if holes and splits.dependence.declared else []:
+        if not all(is_empty(hole, values[held]) for hole in holes_in(values[train])):
+            holes = ()
+    return replace(column, holes=holes)
 
 
 def _muted(column: Column) -> Column:

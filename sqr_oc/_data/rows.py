@@ -1,12 +1,24 @@
 """Labelled rows, ready for training or calibration."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from sqr_oc._data.encoder import Encoder
 from sqr_oc._data.splits import Split, Splits
-from sqr_oc._data.target import Coded
+from sqr_oc._data.target import Coded, TargetCoding
+
+
+class Inputs(NamedTuple):
+    """What the encoder needs of new rows: their cells, and any base estimator's coded centres."""
+
+    cells: np.ndarray
+    centres: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> "Inputs":
+        """Some of the rows."""
+        return Inputs(self.cells[rows], None if self.centres is None else self.centres[rows])
 
 
 @dataclass
@@ -22,6 +34,22 @@ class Rows:
     by_pinball: tuple[bool, ...] = (True,)
     aim: slice = field(default_factory=lambda: slice(None))
     category_means: np.ndarray | None = None
+    centres: np.ndarray | None = None  # from a base estimator that did not train on the row
+    sampled: bool = False  # from a larger table, whose other rows are in the means too
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        cells: np.ndarray,
+        coded: Coded,
+        weights: np.ndarray,
+        targets: list[TargetCoding],
+        centres: np.ndarray | None,
+    ) -> "Rows":
+        """Rows that are aimed at all these targets."""
+        by_chance, by_pinball = zip(*((t.by_chance, t.by_pinball) for t in targets), strict=True)
+        return cls(encoder, cells, coded, weights, by_chance, by_pinball, centres=centres)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -29,7 +57,8 @@ class Rows:
     def features(self, index: np.ndarray | slice, dtype: type = np.float64) -> np.ndarray:
         """A model's input for these rows."""
         means = None if self.category_means is None else self.category_means[index]
-        return self.encoder.transform(self.cells[index], means, dtype)
+        inputs = Inputs(self.cells, self.centres).take(index)
+        return self.encoder.transform(*inputs, means, dtype)
 
     def aimed(self) -> Coded:
         """The targets to learn: all of them, or one."""
@@ -71,6 +100,9 @@ class Rows:
             self.weights[held],
             self.by_chance,
             self.by_pinball,
+            self.aim,
+            self.category_means[held] if self.sampled and self.category_means is not None else None,
+            centres=None if self.centres is None else self.centres[held],
         )
 
     def _without(self, rows: np.ndarray) -> Encoder:

@@ -17,7 +17,7 @@ from sqr_oc._support.chunks import sample_rows
 ROWS_IN_ALL = 5000
 _ROWS_A_SPLIT = 1000
 _FOLDS = 5
-_FORWARD_SPLITS, _FORWARD_FOLDS = 4, 20
+_FORWARD_SPLITS, _FORWARD_FOLDS = 4, (20, 8)
 _MOST_SPLITS = 10
 
 
@@ -38,6 +38,7 @@ class Splits:
     refit: bool  # whether it must be trained apart, as the splits' own models lack needed rows
     units: np.ndarray  # each row's, numbered from 0
     dependence: Dependence
+    few_folds: list[Split]  # as `folds`, but fewer through time, for what is slow to fit
 
 
 def make_splits(
@@ -82,11 +83,13 @@ def make_splits(
         splits = [_window(places, i / n_splits, width, learned) for i in range(n_splits)]
         refit = False
 
+    few_folds = folds
     if times is not None:
-        folds = _forward_folds(times, None if dependence.groups is None else places)
+        by_group = None if dependence.groups is None else places
+        folds, few_folds = (_forward_folds(times, by_group, n) for n in _FORWARD_FOLDS)
     rng, cap = np.random.default_rng(seed), max(_ROWS_A_SPLIT, ROWS_IN_ALL // len(splits))
     splits = [Split(train, held[sample_rows(len(held), cap, rng)]) for train, held in splits]
-    return Splits(splits, folds, learned, refit, units, dependence)
+    return Splits(splits, folds, learned, refit, units, dependence, few_folds)
 
 
 def _window(places: np.ndarray, start: float, width: float, among: np.ndarray) -> Split:
@@ -122,9 +125,9 @@ def _forward(
     return splits
 
 
-def _forward_folds(times: np.ndarray, places: np.ndarray | None) -> list[Split]:
+def _forward_folds(times: np.ndarray, places: np.ndarray | None, count: int) -> list[Split]:
     """Each period learns from those before it: with groups, from other groups'."""
-    ends = np.unique(np.quantile(times, np.arange(1, _FORWARD_FOLDS + 1) / _FORWARD_FOLDS))
+    ends = np.unique(np.quantile(times, np.arange(1, count + 1) / count))
     fold = np.zeros(len(times)) if places is None else 1 + (places * _FOLDS).astype(int)
     return [
         Split(

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sqr_oc._data.columns import Columns
+from sqr_oc._data.columns import COMMON, Columns
+from sqr_oc._data.fences import fences_of
 from sqr_oc._data.scaling import LINEAR_REACH, soften
 
 
@@ -21,15 +22,25 @@ class Standardiser:
         watched = np.array([column.watched for column in numbers], bool)
         self._constant = self.numeric[np.isinf(self._scale) & watched]
         self._scale[~watched & watching] = np.inf
-        low, high = np.array([(column.low, column.high) for column in numbers]).reshape(-1, 2).T
+        self._range = np.array([(column.low, column.high) for column in numbers]).reshape(-1, 2)
+        low, high = self._range.T
         with np.errstate(over="ignore", invalid="ignore"):
             margin = np.where(watched, np.inf if np.isinf(reach) else reach * (high - low), 0)
             self._low, self._high = np.fmax(low - margin, -np.inf), np.fmin(high + margin, np.inf)
         self._has_gaps = np.array([column.has_gaps for column in columns])
-        pairs = [(j, code) for j, column in enumerate(columns) for code in column.indicators]
+        most = COMMON if watching else None
+        pairs = [(j, code) for j, one in enumerate(columns) for code in one.indicators[:most]]
         self._indicated, self._codes = np.array(pairs, int).reshape(-1, 2).T
         self._closed = np.flatnonzero([column.closed for column in columns])
         self._constants = np.array([columns[j].low for j in self._constant])
+        self._fenced = [
+            j for j, c in enumerate(columns) if c.watched and np.isfinite(c.fences).any()
+        ]
+        self._fences = np.array([columns[j].fences for j in self._fenced]).reshape(-1, 2).T
+        self._margins = [column.margin for column in columns]
+        holes = [(j, *hole) for j in self._fenced for hole in columns[j].holes]
+        holed, *self._holes = np.array(holes).reshape(-1, 3).T
+        self._holed = holed.astype(int)
 
     @property
     def owners(self) -> np.ndarray:
@@ -44,6 +55,10 @@ class Standardiser:
         gaps = np.isnan(cells[:, self._has_gaps])
         return np.hstack([z, gaps, cells[:, self._indicated] == self._codes])
 
+    def extremes(self, i: int) -> np.ndarray:
+        """The least and the greatest that the ith standardised value was in training."""
+        return soften((self._range[i] - self._centre[i]) / self._scale[i])
+
     def remoteness(self, cells: np.ndarray) -> np.ndarray:
         """Each row's squared distance beyond the values that `transform` leaves as they are.
 
@@ -53,13 +68,15 @@ class Standardiser:
         return np.square(excess.clip(0, 1e100)).sum(axis=1)
 
     def novelty(self, cells: np.ndarray) -> np.ndarray:
-        """Count each row's new categories, new gaps and changes in a constant column."""
-        now = cells[:, self._constant]
+        """Count each row's new categories, new gaps, changed constants and impossible numbers."""
+        now, holed = cells[:, self._constant], cells[:, self._holed]
         changed = ~np.isclose(now, self._constants, rtol=1e-7, atol=0) & ~np.isnan(now)
         return (
             np.isnan(cells[:, ~self._has_gaps]).sum(axis=1)
             + (cells[:, self._closed] < 0).sum(axis=1)
             + changed.sum(axis=1)
+            + _outside(cells[:, self._fenced], *self._fences).sum(axis=1)
+            + ((self._holes[0] < holed) & (holed < self._holes[1])).sum(axis=1)
         )
 
     def novelty_if_left_out(self, cells: np.ndarray) -> np.ndarray:
@@ -71,6 +88,10 @@ class Standardiser:
         for j in self._closed:
             codes = np.nan_to_num(cells[:, j], nan=-1).astype(int) + 1
             count += (np.bincount(codes)[codes] == 1) & (codes > 0)
+        # Each fence is passed by at most one row, which among very many is no share at all.
+        for k in self._fenced if len(cells) < 2000 * len(self._fenced) else []:
+            values = cells[:, k]
+            count += _outside(values, *fences_of(values, self._margins[k], without_lone=True))
         return count
 
     def novelty_beside(self, held: np.ndarray, cells: np.ndarray, train: np.ndarray) -> np.ndarray:
@@ -80,6 +101,8 @@ class Standardiser:
             count += np.isnan(held[:, j]) & ~np.isnan(cells[train, j]).any()
         for j in self._closed:
             count += (held[:, j] >= 0) & ~np.isin(held[:, j], cells[train, j])
+        for k in self._fenced:
+            count += _outside(held[:, k], *fences_of(cells[train, k], self._margins[k]))
         return count
 
     def _standardise(self, cells: np.ndarray) -> np.ndarray:
@@ -89,3 +112,7 @@ class Standardiser:
             z /= self._scale
         z[np.isnan(z)] = 0
         return z
+
+
+def _outside(cells: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    return (cells < low) | (cells > high)

@@ -187,8 +187,8 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
         )
         return {"window": window, "learning_rate": rules.RATE}
 
-    def _template(self) -> Any:
-        return SQRRegressor(random_state=0) if self.estimator is None else self.estimator
+    def _defaults(self) -> dict[str, Any]:
+        return {"estimator": SQRRegressor(random_state=0)}
 
     def _inner(self) -> Any:
         return self.estimator_

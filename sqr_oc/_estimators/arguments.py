@@ -9,10 +9,19 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.constraints import with_directions
 from sqr_oc._data.dependence import Dependence, read_dependence
 from sqr_oc._data.frames import as_table, drop_unweighted
+from sqr_oc._data.keys import label_keys
+from sqr_oc._data.labels import read_labels
+from sqr_oc._data.partitions import Partitions
+from sqr_oc._data.shards import Shards
+from sqr_oc._data.sparse_cells import stacked
 from sqr_oc._estimators import networks
 from sqr_oc._estimators.fitted import Fitted, Progress
 from sqr_oc._support.vectors import read_censored, read_weights, targets_of
 from sqr_oc.exceptions import CalibrationWarning
+
+_NOT_ON_DASK = (
+    *("partial_fit", "warm_start", "time_column", "cv", "base_estimator", "censored", "X_val"),
+)
 
 
 class Table(NamedTuple):
@@ -24,6 +33,7 @@ class Table(NamedTuple):
     censored: np.ndarray
     weights: np.ndarray
     dependence: Dependence
+    kept: np.ndarray  # the numbers of these rows in X
 
     @property
     def n_training(self) -> int:
@@ -52,6 +62,8 @@ def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
                 f"{name} changed since the last fit, so training cannot resume. "
                 "Set it back, or call fit with warm_start=False."
             )
+    if fitted.base:
+        raise ValueError("The last fit had a base_estimator, so training cannot resume. Call fit.")
     if fitted.progress.grouped != (groups is not None):
         raise ValueError(
             "Training cannot resume with groups in some calls and not in others. Pass groups "
@@ -60,9 +72,33 @@ def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
     return fitted
 
 
+def sampled(
+    estimator: Any, X: Any, y: Any, given: dict[str, Any], piece: bool, seed: int
+) -> tuple[Shards, Any, Any, dict[str, Any]]:
+    """A Dask table's shards, and the arguments of `fit` for a sample of its rows."""
+    options = {name: getattr(estimator, name, None) for name in _NOT_ON_DASK} | given
+    options |= {"partial_fit": piece or None, "warm_start": estimator.warm_start or None}
+    if refused := [name for name in _NOT_ON_DASK if options[name] is not None]:
+        raise ValueError(
+            f"A Dask table cannot be combined with {refused[0]}. Drop it, or pass X.compute()."
+        )
+    parts = Partitions.of(X)
+    y, weights = targets_of(y, len(parts)), read_weights(given.get("sample_weight"), len(parts))
+    rows, X = parts.sample(weights > 0, np.random.default_rng(seed))
+    given, keys = given | {"sample_weight": weights[rows]}, None
+    if given.get("groups") is not None:
+        labels, ranks = read_labels(given["groups"], len(parts), "groups")
+        keys, given["groups"] = label_keys(labels)[ranks], ranks[rows]
+    Y = estimator._read_target(
+        np.where((weights > 0)[:, None], y.reshape(len(y), -1), y[rows[0]]), "y"
+    )
+    return Shards(parts, rows, Y, weights / weights[rows].mean(), keys), X, y[rows], given
+
+
 def read_table(
     estimator: Any,
     start: Fitted | None,
+    shards: Shards | None,
     X: Any,
     y: Any,
     sample_weight: Any = None,
@@ -99,6 +135,7 @@ def read_table(
             estimator._learn_columns(X, estimator.time_column), estimator.monotonic_cst
         )
     )
+    columns = shards.partitions.with_all_labels(columns) if shards else columns
     cells, n_given = estimator._read_cells(X, columns), 0
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
@@ -115,7 +152,7 @@ def read_table(
             censored_rows, read_censored(censored_val, y_val.shape, "censored_val")
         ]
         y_val = y_val.reshape(n_given, -1)
-        cells, y, weights = np.r_[cells, given], np.r_[y, y_val], np.r_[weights, [1] * n_given]
+        cells, y, weights = stacked(cells, given), np.r_[y, y_val], np.r_[weights, [1] * n_given]
     elif estimator.calibrate and estimator.validation_fraction == 0 and estimator.cv is None:
         raise ValueError(
             "validation_fraction=0 leaves no rows to calibrate on. Raise it, pass X_val "
@@ -131,7 +168,7 @@ def read_table(
         n_given=n_given,
         adding=bool(start),
     )
-    return Table(columns, cells, y, censored_rows, weights, dependence)
+    return Table(columns, cells, y, censored_rows, weights, dependence, np.flatnonzero(kept))
 
 
 def warn_of_dropped(progress: Progress, given: dict[str, Any]) -> None:

@@ -13,7 +13,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from sqr_oc._data.columns import Columns
-from sqr_oc._data.frames import as_table
+from sqr_oc._data.frames import as_table, warn_of_order
+from sqr_oc._data.record import Record
+from sqr_oc._data.rows import Inputs
 from sqr_oc._support.parameters import Rule
 from sqr_oc._support.saving import upgraded
 from sqr_oc.exceptions import FormatVersionError
@@ -51,11 +53,16 @@ def all_or_nothing(method: Method) -> Method:
     The method must replace fitted attributes, never change them in place.
     """
 
+    names = list(inspect.signature(method).parameters)[1:]
+
     @functools.wraps(method)
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> "Estimator":
         draft = copy.copy(self)
         for name, rule in draft._rules().items():
             rule.check(name, getattr(draft, name))
+        given = dict(zip(names, args, strict=False)) | kwargs
+        warn_of_order(given.get("X"), {k: v for k, v in given.items() if "_val" not in k})
+        warn_of_order(given.get("X_val"), {"y_val": given.get("y_val")})
         method(draft, *args, **kwargs)
         draft.format_version_ = FORMAT_VERSION
         self.__dict__ = draft.__dict__
@@ -85,6 +92,14 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "format_version_" in self.__dict__
 
+    @property
+    def columns_(self) -> dict[str | int, str]:
+        """How each column was read, by its name or position."""
+        return self._check_fitted()._columns().descriptions()
+
+    def _columns(self) -> Columns:
+        return vars(self)["_fitted"].encoder.columns
+
     def _rules(self) -> dict[str, Rule]:
         """What each constructor parameter may be."""
         return {}
@@ -96,12 +111,16 @@ class Estimator(BaseEstimator):
 
     def _learn_columns(self, X: Any, time_column: Any) -> Columns:
         """Learn the columns of a result of `as_table`, and scikit-learn's record of them."""
-        columns = Columns.of(X, time_column)
+        columns = Columns.of(X, time_column, getattr(self, "categorical_features", None))
         validate_data(self, X, skip_check_array=True)
         return columns
 
     def _read_cells(self, X: Any, columns: Columns) -> np.ndarray:
         """The cells of X, which must have the columns that `fit` saw."""
+        if isinstance(X, Inputs):
+            return X.cells
+        if isinstance(X, Record):
+            return X.cells(columns)
         X = as_table(X)
         self._check_columns(X, columns)
         return columns.read(X)
@@ -120,6 +139,7 @@ class Estimator(BaseEstimator):
 
 
 def reading_tables(tags: Tags, reads: bool = True) -> Tags:
-    """These tags, marked to say whether X may hold gaps, text and categories."""
+    """These tags, marked to say whether X may hold gaps, text and categories, or be sparse."""
     tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = reads
+    tags.input_tags.sparse = reads
     return tags

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -17,10 +18,12 @@ from sqr_oc._data.dependence import read_dependence
 from sqr_oc._data.frames import as_table, is_frame, take_rows
 from sqr_oc._data.measure import measure
 from sqr_oc._data.roles import with_roles
+from sqr_oc._data.sparse_cells import stacked
 from sqr_oc._data.splits import Splits, make_splits
 from sqr_oc._familiarity import certifier, featurizers
-from sqr_oc._familiarity.block import Block
+from sqr_oc._familiarity.block import Block, Sketch
 from sqr_oc._familiarity.certifier import Certifier
+from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.forms import Form, LinearForm
 from sqr_oc._familiarity.held_out import held_out_scores, sample_for
 from sqr_oc._familiarity.hinges import Hinges
@@ -62,8 +65,12 @@ def fit(detector: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) -> 
         else None
     )
     plan = _plan(columns, cells, y, groups, cv, seed, targets) if cells else None
-    if plan and columns and kind in ON_CELLS:
-        columns, parts = with_roles(columns, plan.cells, None, plan.splits, plan.own), cells
+    if plan and columns:
+        columns = with_roles(columns, plan.cells, None, plan.splits, plan.own)
+        parts = cells if kind in ON_CELLS else parts
+    detector._baseline = (
+        Baseline.of(columns, plan.cells, plan.splits, rng) if plan and columns else None
+    )
     if kind == "regressor" and plan and len(parts) == 1:
         # The regressor's own columns, after any Pipeline, tell the time and the novel cells.
         nest = innermost(detector.featurizer_)
@@ -86,7 +93,7 @@ def fit(detector: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) -> 
     else:
         fitted = certifier.fit_by_gradient(blocks, partial(_train, detector, rng=rng), rng)
     if plan and detector._dependent:
-        return _judged_by_splits(detector, fitted, parts, y, plan, rng)
+        fitted = _judged_by_splits(detector, fitted, parts, y, plan, rng)
     return fitted
 
 
@@ -135,7 +142,12 @@ def _read_table(
         vars(detector).pop(name, None)
     # What else X may hold is the featurizer's business.
     needed = kind in ON_CELLS or time_column is not None
-    if needed or kind != "module" or is_frame(parts[0]) or isinstance(parts[0], np.ndarray):
+    if (
+        needed
+        or (kind != "module" and (kind == "regressor" or not issparse(parts[0])))
+        or is_frame(parts[0])
+        or isinstance(parts[0], np.ndarray)
+    ):
         with contextlib.suppress(*([] if needed else [TypeError, ValueError])):
             columns = detector._learn_columns(as_table(parts[0]), time_column)
             cells = [detector._read_cells(part, columns) for part in parts]
@@ -152,7 +164,7 @@ def _plan(
     seed: int,
     targets: np.ndarray | None,
 ) -> _Plan:
-    n, cells = len(parts[0]), np.concatenate(parts) if len(parts) > 1 else parts[0]
+    n, cells = len(parts[0]), stacked(*parts) if len(parts) > 1 else parts[0]
     labels = None if y is None or cv is None else np.asarray(y)
     dependence = read_dependence(
         columns, cells, labels, np.ones(n, bool), groups=groups, cv=cv, n_given=len(cells) - n
@@ -190,7 +202,12 @@ def _features(
         featurizer = HiddenLayers.of(inner)
     else:
         featurizer = featurizers.TransformerFeaturizer(inner)
-    return Features(kind, featurizer, normalize, columns)
+    # A module's input is keyed exactly: it may be a stream, and is float32 already.
+    sketch = None
+    if kind != "module":
+        first = take_rows(table, np.arange(min(_length(table), 1000)))
+        sketch = Sketch.of(next(featurizer.blocks(first)).features, rng)
+    return Features(kind, featurizer, normalize, columns, sketch)
 
 
 def _unseen(detector: Any, blocks: Iterable[Block]) -> Iterator[Block]:

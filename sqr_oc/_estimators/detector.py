@@ -10,16 +10,19 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 
+from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, is_frame
+from sqr_oc._data.record import Record
 from sqr_oc._estimators import detecting
 from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
 from sqr_oc._estimators.detecting import CLOSED_FORMS
 from sqr_oc._familiarity.blame import blame
 from sqr_oc._familiarity.certifier import Certifier
+from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.forms import LinearForm, warn_of_collapse
 from sqr_oc._support import parameters as rules
 from sqr_oc._wrappers.features import ON_CELLS, Features, kind_of
-from sqr_oc._wrappers.nest import Nest
+from sqr_oc._wrappers.nest import Nest, as_input
 from sqr_oc._wrappers.routing import router, unaliased
 
 
@@ -73,8 +76,9 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         The gradient steps that they take.
     batch_size : int, default=256
         The rows of an array or tensor that a torch module receives at once.
-    time_column, cv : optional
-        As in `SQRRegressor`. They hold for a regressor as the featurizer too, as its own do here.
+    categorical_features, time_column, cv : optional
+        As in `SQRRegressor`. The last two hold for a regressor as the featurizer too, as its own
+        do here.
     random_state : int or NumPy generator, optional
         The seed.
 
@@ -104,6 +108,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     _certifier: Certifier
     _method: str
     _dependent: bool
+    _baseline: Baseline | None = None
 
     def __init__(
         self,
@@ -119,6 +124,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         penalty: float = 1.0,
         n_steps: int = 1000,
         batch_size: int = 256,
+        categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         random_state: Any = None,
@@ -134,6 +140,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         self.penalty = penalty
         self.n_steps = n_steps
         self.batch_size = batch_size
+        self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
         self.random_state = random_state
@@ -141,6 +148,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         kind = kind_of(self.featurizer)
         tags = reading_tables(super().__sklearn_tags__(), kind in ("auto", "regressor"))
+        tags.input_tags.sparse = kind != "module"
         tags.target_tags.required = self.per_class is True or kind == "regressor"
         return tags
 
@@ -368,11 +376,18 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
             "batch_size": rules.COUNT,
         }
 
+    def _columns(self) -> Columns:
+        if self._features.columns is None:
+            raise AttributeError("This detector was not fitted on a table of columns.")
+        return self._features.columns
+
     def _read(self, X: Any, *, ordered: bool = True) -> Any:
         """X, checked, in the form that the featurizer takes."""
         features = self._features
         if features.columns and features.kind in ON_CELLS:
             return self._read_cells(X, features.columns)
+        if isinstance(X, Record):
+            return X if features.kind == "regressor" else as_input(X, self)
         if features.columns and (is_frame(X) or isinstance(X, np.ndarray)):
             self._check_columns(as_table(X), features.columns)
         if ordered:

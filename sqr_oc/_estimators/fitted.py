@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.links import TargetLinks, link_targets
-from sqr_oc._calibration.output import NO_BOUNDS, Output
+from sqr_oc._calibration.output import NO_BOUNDS, Output, Reader
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.encoder import Encoder
+from sqr_oc._data.margins import Margins
+from sqr_oc._data.rows import Inputs
+from sqr_oc._estimators.centring import Base
+from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
@@ -37,12 +41,25 @@ class Fitted:
     familiarity: Familiarity
     progress: Progress
     links: TargetLinks = field(default_factory=TargetLinks)
+    margins: Margins | None = None
+    base: Base | None = None
+    baseline: Baseline | None = None
+
+    @property
+    def reader(self) -> Reader:
+        """What the outputs read new rows with."""
+        return Reader(self.encoder, self.margins)
+
+    def inputs(self, X: Any, cells: np.ndarray) -> Inputs:
+        """What the models need of X, which has these cells."""
+        targets = [output.target for output in self.outputs]
+        return Inputs(cells, self.base.centres(X, targets) if self.base else None)
 
     def distribution(
-        self, cells: np.ndarray, bounds: tuple[float, float] = NO_BOUNDS, strata: Any = None
+        self, inputs: Inputs, bounds: tuple[float, float] = NO_BOUNDS, strata: Any = None
     ) -> PredictiveDistribution | JointDistribution:
         """The distribution of y for each row."""
-        parts = [one.distribution(self.encoder, cells, bounds, strata) for one in self.outputs]
+        parts = [one.distribution(self.reader, inputs, bounds, strata) for one in self.outputs]
         if len(parts) == 1:
             return parts[0]
         links = self.links
@@ -50,7 +67,7 @@ class Fitted:
 
     def conformalized(
         self,
-        cells: np.ndarray,
+        inputs: Inputs,
         Y: np.ndarray,
         censored: np.ndarray,
         weights: np.ndarray,
@@ -61,7 +78,7 @@ class Fitted:
         rng, outputs, limits = np.random.default_rng([self.progress.seed, len(Y)]), [], []
         for output, y, cut in zip(self.outputs, Y.T, censored.T, strict=True):
             output, found = output.conformalized(
-                self.encoder, cells, y, cut, weights, bounds, strata, rng
+                self.reader, inputs, y, cut, weights, bounds, strata, rng
             )
             outputs.append(output)
             limits.append(found)

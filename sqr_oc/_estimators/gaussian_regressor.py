@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from sqr_oc._calibration.output import Output
+from sqr_oc._data.rows import Inputs
 from sqr_oc._data.target import TargetCoding
 from sqr_oc._estimators import networks
 from sqr_oc._estimators.network_regressor import NetworkRegressor
@@ -37,7 +38,8 @@ class GaussianRegressor(NetworkRegressor):
     dropout : float, default=0.1
         The share of units dropped between hidden layers, or after the only one.
     **others
-        As in `SQRRegressor`, which also lists the attributes.
+        As in `SQRRegressor`, which also lists the attributes. The model is the networks alone,
+        and `effort="best"` triples them.
 
     Examples
     --------
@@ -57,6 +59,8 @@ class GaussianRegressor(NetworkRegressor):
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64),
         *,
+        effort: str = "auto",
+        base_estimator: Any = None,
         dropout: float = 0.1,
         learning_rate: float = 0.03,
         weight_decay: float = 0.0,
@@ -68,6 +72,7 @@ class GaussianRegressor(NetworkRegressor):
         target_bounds: tuple[float | None, float | None] | None = None,
         false_alarm_rate: float = 0.05,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -76,6 +81,8 @@ class GaussianRegressor(NetworkRegressor):
         verbose: int = False,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
+        self.effort = effort
+        self.base_estimator = base_estimator
         self.dropout = dropout
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
@@ -87,6 +94,7 @@ class GaussianRegressor(NetworkRegressor):
         self.target_bounds = target_bounds
         self.false_alarm_rate = false_alarm_rate
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
         self.warm_start = warm_start
@@ -104,15 +112,15 @@ class GaussianRegressor(NetworkRegressor):
         (aleatoric, epistemic, total)
             A named tuple of standard deviations, each in the shape of y.
         """
-        cells = self._cells(X)
-        parts = [self._deviations(output, cells) for output in self._fitted.outputs]
+        inputs = self._inputs(X)
+        parts = [self._deviations(output, inputs) for output in self._fitted.outputs]
         return Uncertainty(*(parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)))
 
-    def _deviations(self, output: Output, cells: np.ndarray) -> np.ndarray:
+    def _deviations(self, output: Output, inputs: Inputs) -> np.ndarray:
         network, target = cast(GaussianNetwork, free_part(output.model)), output.target
         _, aleatoric, epistemic = by_chunks(
-            lambda rows: network.pooled_moments(self._fitted.encoder.transform(cells[rows])),
-            len(cells),
+            lambda rows: network.pooled_moments(self._fitted.encoder.transform(*inputs.take(rows))),
+            len(inputs.cells),
             network.row_cost,
         ).T
         scale = 0.0 if target.is_constant else target.ties.scale

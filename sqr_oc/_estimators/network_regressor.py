@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from sqr_oc._data.frames import as_table, weighted_rows
+from sqr_oc._data.rows import Inputs
 from sqr_oc._estimators import fitting, networks
 from sqr_oc._estimators.arguments import warn_of_dropped
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
@@ -54,7 +55,8 @@ class NetworkRegressor(Regressor):
 
         `groups` has a label for each row, and says that new rows will come from new groups.
         `X_val` and `y_val` are rows like the new ones, to hold out in place of our choice. A row
-        of weight zero is left out of everything.
+        of weight zero is left out of everything. A Dask frame or array is trained on across the
+        workers of the current `Client`.
 
         Returns
         -------
@@ -129,7 +131,7 @@ class NetworkRegressor(Regressor):
         warn_of_dropped(fitted.progress, given)
         y = self._read_target(targets_of(y, n_targets=len(fitted.outputs)), "y")
         self._fitted = fitted.conformalized(
-            self._cells(X),
+            self._inputs(X),
             y.reshape(len(y), -1),
             read_censored(given.get("censored"), y.shape),
             given.get("sample_weight", np.ones(len(y))),
@@ -146,8 +148,11 @@ class NetworkRegressor(Regressor):
         PredictiveDistribution
             One distribution a row. Several targets give a `JointDistribution`.
         """
-        cells = self._cells(X)
-        return self._fitted.distribution(cells, self._bounds, strata)
+        inputs = self._inputs(X)
+        return self._fitted.distribution(inputs, self._bounds, strata)
+
+    def _inputs(self, X: Any) -> Inputs:
+        return self._check_fitted()._fitted.inputs(X, self._cells(X))
 
     def _cells(self, X: Any) -> np.ndarray:
         return self._read_cells(X, self._check_fitted()._fitted.encoder.columns)

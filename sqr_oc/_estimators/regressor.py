@@ -91,7 +91,7 @@ class Regressor(RegressorMixin, Estimator, ABC):
         if innermost(self).steps:
             raise ValueError(
                 "The regressor is inside a Pipeline, so its columns are not those of X. Call "
-                "explain_unfamiliar on the last step, with X as the earlier steps transform it."
+                "sqr_oc.explain(model, X, of='unfamiliarity')."
             )
         familiarity, cells = self._certified(X)
         return familiarity.explain(cells)

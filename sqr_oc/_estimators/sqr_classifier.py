@@ -10,6 +10,7 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
 from sqr_oc._data.labels import is_gap
+from sqr_oc._data.rows import Inputs
 from sqr_oc._data.target import TargetCoding
 from sqr_oc._estimators import fitting, networks
 from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
@@ -27,7 +28,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
     Parameters
     ----------
     **parameters
-        As in `SQRRegressor`, without `target_bounds`. `monotonic_cst` is for the second class.
+        As in `SQRRegressor`, without `target_bounds` and `base_estimator`. `monotonic_cst` is for
+        the second class. The model is the networks alone, and `effort="best"` triples them.
 
     Attributes
     ----------
@@ -55,6 +57,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
         *,
+        effort: str = "auto",
         head: str = "monotone",
         learning_rate: float = 0.05,
         weight_decay: float = 0.0,
@@ -65,6 +68,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         calibrate: bool = True,
         false_alarm_rate: float = 0.05,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -73,6 +77,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         verbose: int = False,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
+        self.effort = effort
         self.head = head
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
@@ -83,6 +88,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         self.calibrate = calibrate
         self.false_alarm_rate = false_alarm_rate
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
         self.warm_start = warm_start
@@ -155,7 +161,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
             Each row sums to 1.
         """
         cells = self._cells(X)
-        law = self._fitted.distribution(cells)
+        law = self._fitted.distribution(Inputs(cells))
         return np.c_[law.cdf(0.5), law.sf(0.5)]
 
     def predict(self, X: Any) -> np.ndarray:
@@ -222,7 +228,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
 
 
 def _refuse_gaps(y: np.ndarray, name: str) -> None:
-    if y.dtype.kind in "fO" and any(map(is_gap, y)):
+    if y.dtype.kind in "fO" and any(map(is_gap, y.ravel())):
         raise ValueError(f"{name} has gaps (NaN or None). Label or drop those rows.")
 
 

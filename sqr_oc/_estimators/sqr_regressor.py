@@ -15,13 +15,21 @@ class SQRRegressor(NetworkRegressor):
     """Every quantile of y, and how familiar each row is, from one fit.
 
     A small ensemble of networks learns the pinball loss at random levels (Tagasovska and
-    Lopez-Paz, 2019). Its quantiles cannot cross, and are calibrated on held-out rows. X may be an
-    array, or a pandas or polars frame with strings, categories and gaps. Nothing needs scaling.
+    Lopez-Paz, 2019). A linear model, boosted trees and a forest join it where held-out rows show
+    that they help. The quantiles cannot cross, and are calibrated on those rows. X may be an
+    array, a sparse matrix, or a frame with strings, dates and gaps. Nothing needs scaling.
 
     Parameters
     ----------
     hidden_layer_sizes : tuple of int, default=(64, 64, 64)
         The width of each hidden layer.
+    effort : {"auto", "best", "fast"}, default="auto"
+        "best" takes up to ten times as long, with more and larger models. "fast" is the networks
+        alone, and so is "auto" if `max_iter` is set.
+    base_estimator : regressor, optional
+        Your own model of the centre, which gets X as it is. The networks start from its
+        out-of-fold predictions. In a `FrozenEstimator` it is used as it is, and the rows must be
+        new to it.
     head : {"monotone", "level_input"}, default="monotone"
         "level_input" is the paper's form, in which the level is an input of the last hidden layer.
         It is slower. Its quantiles are sorted, so they do not cross either.
@@ -48,6 +56,9 @@ class SQRRegressor(NetworkRegressor):
         The p-value at or below which `predict_frame` calls a row unfamiliar.
     monotonic_cst : list of int or dict, optional
         For each column, or by name: 1 if every quantile must rise with it, -1 if fall, 0 if free.
+    categorical_features : list of str, int or bool, optional
+        The columns that hold labels, by name, position or mask, in place of our guess. Any other
+        column is then read as numbers if it can be.
     time_column : str or int, optional
         The name or position of a column of dates or numbers. It says that new rows will come
         later, so stopping, calibration and familiarity look forward. The rows may be in any order.
@@ -65,6 +76,8 @@ class SQRRegressor(NetworkRegressor):
 
     Attributes
     ----------
+    blend_ : dict
+        The share of "network", "linear", "boosting" and "forest" in the first target's median.
     loss_curve_ : list of float
         The mean training loss in each epoch, on the scaled target.
     n_iter_ : int
@@ -73,6 +86,8 @@ class SQRRegressor(NetworkRegressor):
         The loss on the held-out rows at each check, and the steps taken by then.
     best_step_ : int
         The step whose weights were kept. With several targets, these three are the first one's.
+    columns_ : dict
+        How each column was read, such as "category (12 labels)", by its name or position.
     n_features_in_, feature_names_in_, format_version_
         The columns seen in `fit`, and the version of the saved format.
 
@@ -96,6 +111,8 @@ class SQRRegressor(NetworkRegressor):
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
         *,
+        effort: str = "auto",
+        base_estimator: Any = None,
         head: str = "monotone",
         learning_rate: float = 0.05,
         weight_decay: float = 0.0,
@@ -107,6 +124,7 @@ class SQRRegressor(NetworkRegressor):
         target_bounds: tuple[float | None, float | None] | None = None,
         false_alarm_rate: float = 0.05,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -115,6 +133,8 @@ class SQRRegressor(NetworkRegressor):
         verbose: int = False,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
+        self.effort = effort
+        self.base_estimator = base_estimator
         self.head = head
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
@@ -126,6 +146,7 @@ class SQRRegressor(NetworkRegressor):
         self.target_bounds = target_bounds
         self.false_alarm_rate = false_alarm_rate
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
         self.warm_start = warm_start

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from sqr_oc._data.frames import column_names, weighted_rows
@@ -104,6 +105,12 @@ class TransformedQuantileRegressor(WrappingRegressor):
                     "target_bounds on the inner regressor would be in transformed units. "
                     "Set target_bounds on TransformedQuantileRegressor instead."
                 )
+            if name.endswith("base_estimator") and isinstance(value, FrozenEstimator):
+                raise ValueError(
+                    "A frozen base_estimator cannot be combined with TransformedQuantileRegressor, "
+                    "as it would have to predict in transformed units. Unfreeze it, or use "
+                    "SQRRegressor alone."
+                )
         self._bounds = read_bounds(self.target_bounds)
         names = column_names(y)
         X, y, given = self._arguments(
@@ -118,10 +125,7 @@ class TransformedQuantileRegressor(WrappingRegressor):
             censored_val=censored_val,
         )
         y = self._read_target(y, "y")
-        transformer = (
-            LogStandardTargetTransformer() if self.transformer is None else self.transformer
-        )
-        self.transformer_ = clone(transformer).fit(y.reshape(len(y), -1))
+        self.transformer_ = clone(self._part("transformer")).fit(y.reshape(len(y), -1))
         transformed = transform_target(self.transformer_, y)
         self._check_monotone(y, transformed)
         self._tied = np.concatenate([tied_values(column) for column in y.reshape(len(y), -1).T])
@@ -180,8 +184,11 @@ class TransformedQuantileRegressor(WrappingRegressor):
             distribution = replace(distribution, _names=self._names)
         return in_original_units(distribution, self.transformer_, self._bounds, self._tied)
 
-    def _template(self) -> Any:
-        return SQRRegressor(random_state=0) if self.regressor is None else self.regressor
+    def _defaults(self) -> dict[str, Any]:
+        return {
+            "regressor": SQRRegressor(random_state=0),
+            "transformer": LogStandardTargetTransformer(),
+        }
 
     def _inner(self) -> Any:
         return self.regressor_

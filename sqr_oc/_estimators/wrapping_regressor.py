@@ -1,16 +1,17 @@
 """What the regressors that wrap another regressor share."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
+from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import weighted_rows
 from sqr_oc._estimators.base import reading_tables
 from sqr_oc._estimators.regressor import Regressor
-from sqr_oc._wrappers.nest import Nest
+from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc._wrappers.routing import router, unaliased
 
 
@@ -21,6 +22,7 @@ class WrappingRegressor(Regressor):
         inner = get_tags(self._template())
         tags = reading_tables(super().__sklearn_tags__(), inner.input_tags.string)
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        tags.input_tags.sparse = inner.input_tags.sparse
         tags.target_tags.positive_only = inner.target_tags.positive_only
         return tags
 
@@ -34,6 +36,20 @@ class WrappingRegressor(Regressor):
         """
         return router(self, self._template())
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. One of a part that was left at its default, None, makes that part.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        for name, default in self._defaults().items():
+            nested = any(key.startswith(f"{name}__") for key in params)
+            if nested and params.get(name, getattr(self, name)) is None:
+                params[name] = default
+        return super().set_params(**params)
+
     @property
     def n_features_in_(self) -> int:
         """The number of columns seen in `fit`."""
@@ -45,8 +61,18 @@ class WrappingRegressor(Regressor):
         return self._check_fitted()._inner().feature_names_in_
 
     @abstractmethod
+    def _defaults(self) -> dict[str, Any]:
+        """What None stands for in each parameter that holds a part, the regressor first."""
+
+    def _part(self, name: str) -> Any:
+        return self._defaults()[name] if getattr(self, name) is None else getattr(self, name)
+
     def _template(self) -> Any:
         """The regressor to fit."""
+        return self._part(next(iter(self._defaults())))
+
+    def _columns(self) -> Columns:
+        return innermost(self).core._columns()
 
     @abstractmethod
     def _inner(self) -> Any:

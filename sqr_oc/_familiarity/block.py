@@ -1,11 +1,15 @@
 """Rows on their way to the certificates."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from sqr_oc._data.keys import steps
 from sqr_oc._data.standardiser import Standardiser
+
+_PROJECTIONS, _FINER = 6, 4.0
 
 
 class Block(NamedTuple):
@@ -41,6 +45,34 @@ class Block(NamedTuple):
     def take(self, rows: np.ndarray) -> "Block":
         """Some of the rows."""
         return Block(*(field[rows] for field in self))
+
+
+@dataclass
+class Sketch:
+    """Keys rows by a few coarse projections of their features, which rounding leaves alone."""
+
+    centre: np.ndarray
+    directions: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray, rng: np.random.Generator) -> "Sketch":
+        """On the scale of these first rows."""
+        centre = np.median(features, axis=0)
+        spread = np.quantile(np.abs(features - centre), 0.9, axis=0)
+        spread = np.where(spread > 0, spread, np.where(centre, np.abs(centre), 1))
+        directions = rng.standard_normal((len(centre), _PROJECTIONS)) / spread[:, None]
+        return cls(centre, directions * _FINER / np.sqrt(len(centre)))
+
+    def keyed(self, block: Block) -> Block:
+        """The block with these keys."""
+        if block.features.shape[1] != len(self.centre):
+            raise ValueError(
+                f"The rows have {block.features.shape[1]} features, but those in fit had "
+                f"{len(self.centre)}. Pass the same kind of rows."
+            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = steps((block.features - self.centre) @ self.directions)
+        return block._replace(keys=_hash_rows(rounded))
 
 
 class Reservoir:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._familiarity.block import Block, Reservoir
-from sqr_oc._familiarity.forms import DEPENDENT_RIDGE, RIDGE, Form, LinearForm, leave_out
+from sqr_oc._familiarity.forms import DEPENDENT_RIDGE, RIDGE, Form, LinearForm, leave_out, ridge_for
 from sqr_oc._familiarity.moments import Moments
 from sqr_oc._familiarity.p_values import Reference
+from sqr_oc._familiarity.packed import PackedForm
 from sqr_oc._support.saving import SavesFieldsOnly
 
 _REFERENCE_ROWS = 5000
@@ -19,7 +20,7 @@ _TRAINED_ROWS = 50_000
 _KEYS = 100_000
 _FOLDS = 5
 
-Solver = Callable[[Moments], LinearForm]
+Solver = Callable[[Moments], Form]
 
 
 @dataclass
@@ -32,6 +33,15 @@ class ClassCertificates:
     # The sorted keys of the rows that it held once. They are scored as if left out, or the
     # threshold, which is meant for fresh rows, would flag no training row.
     seen_once: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.form, PackedForm):
+            self.moments = None
+
+    @property
+    def rows(self) -> Moments | None:
+        """The moments of a closed form, wherever they are kept."""
+        return self.form.moments if isinstance(self.form, PackedForm) else self.moments
 
     def score(self, block: Block, recall: bool) -> np.ndarray:
         """One score a row. Without `recall`, training rows are not recognised."""
@@ -49,6 +59,7 @@ class Certifier(SavesFieldsOnly):
     classes: list[ClassCertificates]  # in the order of their labels
     in_domain: np.ndarray  # scores of rows that were left out of the fit, oldest first
     surcharge: float
+    lonely: np.ndarray | None = None  # the keys of training rows that alone have some cell
 
     @classmethod
     def judged_on(
@@ -66,12 +77,24 @@ class Certifier(SavesFieldsOnly):
     def score(self, block: Block, *, recall: bool = True) -> np.ndarray:
         """One score a row. Without `recall`, training rows are not recognised."""
         lowest = lowest_score(self.classes, block, recall)
-        return lowest + block.remoteness + self.surcharge * block.novelty
+        novelty = block.novelty
+        if recall and self.lonely is not None:
+            novelty = np.maximum(novelty, np.isin(block.keys, self.lonely))
+        return lowest + block.remoteness + self.surcharge * novelty
 
 
 def whitening(dependent: bool) -> Solver:
     """The default closed form, for rows that depend on one another or not."""
     return partial(LinearForm.whitened, share=DEPENDENT_RIDGE if dependent else RIDGE)
+
+
+def packing(dependent: bool) -> Solver:
+    """The same for features of about unit size, without the directions themselves."""
+    share = DEPENDENT_RIDGE if dependent else RIDGE
+    # The floor stays above what rounding to float32 can take from a variance.
+    return lambda moments: PackedForm.of(
+        moments, max(ridge_for(moments, share), 1e-9 * np.trace(moments.scatter) / moments.count)
+    )
 
 
 def lowest_score(
@@ -111,7 +134,7 @@ def fit_closed_form(
     Up to `most_copies` equal rows are left out together. More are taken to be a common case.
     Forms that are not `whitened` have no formula for that, and are refitted on folds.
     """
-    moments = {one.label: one.moments for one in earlier.classes if one.moments} if earlier else {}
+    moments = {one.label: had for one in (earlier.classes if earlier else []) if (had := one.rows)}
     keys: dict[Any, np.ndarray] = {}
     reservoir, room = Reservoir(_REFERENCE_ROWS, rng), _KEYS if recall else 0
     for block in blocks:
@@ -150,7 +173,8 @@ def fit_closed_form(
         # Scores from when there were under half as many rows are too high to be of use.
         keep = max(len(scores), sum(total.count for total in moments.values()) // 2)
         in_domain = np.r_[earlier.in_domain, in_domain][-min(keep, _STREAM_REFERENCE_ROWS) :]
-    return Certifier(classes, in_domain, surcharge)
+    lonely = sample.keys[sample.novelty > 0] if recall else None
+    return Certifier(classes, in_domain, surcharge, lonely)
 
 
 def fit_by_gradient(

@@ -9,11 +9,14 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.splits import Splits
 from sqr_oc._familiarity.blame import blame
 from sqr_oc._familiarity.block import Block
-from sqr_oc._familiarity.certifier import Certifier, closed_forms, fit_closed_form, whitening
+from sqr_oc._familiarity.certifier import Certifier, closed_forms, fit_closed_form, packing
 from sqr_oc._familiarity.featurizers import HingeFeaturizer
 from sqr_oc._familiarity.held_out import MAX_ROWS, held_out_scores, sample_for
 from sqr_oc._familiarity.hinges import MAX_HINGES, Hinges
 from sqr_oc._support.chunks import sample_rows
+
+# About the most features. A saved model grows with the square of this.
+_WIDTH = 640
 
 
 @dataclass
@@ -39,15 +42,15 @@ class Familiarity:
         """Certify a bounded sample of the rows. `own` flags one of each set of copies."""
         if not (splits.dependence.declared and any(len(held) for _, held in splits.held_out)):
             cells = cells if own.all() else cells[own]
-            featurizer = HingeFeaturizer(Hinges.fit(cells, columns, rng))
+            featurizer = HingeFeaturizer(Hinges.fit(cells, columns, rng, _WIDTH))
             blocks = featurizer.training_blocks(cells, sample_rows(len(cells), MAX_ROWS, rng))
-            return cls(featurizer, fit_closed_form(blocks, whitening(False), rng, recall=False))
+            return cls(featurizer, fit_closed_form(blocks, packing(False), rng, recall=False))
 
         rows = sample_for(splits, own | ~splits.learned, rng)
         learned = splits.learned[rows]
-        featurizer = HingeFeaturizer(Hinges.fit(cells[rows[learned]], columns, rng))
+        featurizer = HingeFeaturizer(Hinges.fit(cells[rows[learned]], columns, rng, _WIDTH))
         sample, table = Block.join(featurizer.blocks(cells[rows])), (featurizer.standardiser, cells)
-        certify = partial(closed_forms, solve=whitening(True))
+        certify = partial(closed_forms, solve=packing(True))
         found = held_out_scores(sample, rows, splits, certify, table)
         return cls(featurizer, Certifier.judged_on(certify(sample.take(learned)), found))
 
@@ -59,7 +62,7 @@ class Familiarity:
             return self
         blocks = self.featurizer.blocks(cells[sample_rows(len(cells), MAX_ROWS, rng)])
         certifier = fit_closed_form(
-            blocks, whitening(splits.dependence.declared), rng, earlier=self.certifier, recall=False
+            blocks, packing(splits.dependence.declared), rng, earlier=self.certifier, recall=False
         )
         if splits.dependence.declared:
             # A group can span pieces, and then cannot be left out. The first scores are safe.
@@ -78,7 +81,7 @@ class Familiarity:
         """A constant, and the standardised values whitened as they were in training."""
         z, moments = (
             self.featurizer.standardiser.transform(cells),
-            self.certifier.classes[0].moments,
+            self.certifier.classes[0].rows,
         )
         ones, width = np.ones((len(cells), 1)), z.shape[1]
         if moments is None or width > MAX_HINGES:

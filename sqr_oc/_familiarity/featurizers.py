@@ -57,7 +57,7 @@ class HingeFeaturizer(Featurizer):
 
     def blocks(self, table: np.ndarray) -> Iterator[Block]:
         for rows in row_blocks(len(table)):
-            cells = table[rows]
+            cells = np.asarray(table[rows])
             yield Block.of(self.hinges.transform(cells), cells, self.standardiser)
 
     def training_blocks(
@@ -90,7 +90,7 @@ class Passthrough(Featurizer):
         for rows in row_blocks(len(table)):
             features = table[rows].astype(float)
             features[:, self.ignored] = 0
-            yield Block.of(features, table[rows])
+            yield Block.of(features, np.asarray(table[rows]))
 
 
 @dataclass

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from sqr_oc._familiarity.moments import Moments
+from sqr_oc._familiarity.packed import PackedForm
 from sqr_oc._models.layers import Dense, softplus
 from sqr_oc.exceptions import CollapsedCertificatesWarning
 
@@ -31,12 +32,7 @@ class LinearForm:
     def whitened(cls, moments: Moments, share: float = RIDGE) -> "LinearForm":
         """Every direction, weighted by 1 / variance: a soft form of keeping the smallest."""
         variances, components = _directions(moments)
-        by_feature = np.diag(moments.scatter) / moments.count
-        positive = by_feature[by_feature > 0]
-        # One wild feature must not raise the ridge until it hides all the others.
-        usual = np.minimum(by_feature, 1e3 * np.median(positive)).mean() if len(positive) else 1.0
-        # With few rows, a tiny ridge would magnify rounding errors in the leave-out scores.
-        ridge = max((share + moments.count**-2) * usual, 1e-14 * variances[-1])
+        ridge = max(ridge_for(moments, share), 1e-14 * variances[-1])
         return cls(moments.mean, components, variances, 1 / (variances + ridge))
 
     @classmethod
@@ -85,7 +81,17 @@ class NonlinearForm:
         return _squared_norm(outputs, np.ones(outputs.shape[1]), self.logit_scale)
 
 
-Form = LinearForm | NonlinearForm
+Form = LinearForm | NonlinearForm | PackedForm
+
+
+def ridge_for(moments: Moments, share: float) -> float:
+    """What to add to every variance: this share of a usual feature's."""
+    by_feature = np.diag(moments.scatter) / moments.count
+    positive = by_feature[by_feature > 0]
+    # One wild feature must not raise the ridge until it hides all the others.
+    usual = np.minimum(by_feature, 1e3 * np.median(positive)).mean() if len(positive) else 1.0
+    # With few rows, a tiny ridge would magnify rounding errors in the leave-out scores.
+    return float((share + moments.count**-2) * usual)
 
 
 def leave_out(scores: np.ndarray, n_rows: int, copies: np.ndarray | int = 1) -> np.ndarray:

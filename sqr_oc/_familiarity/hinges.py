@@ -28,16 +28,22 @@ class Hinges(SavesFieldsOnly):
     offsets: np.ndarray
 
     @classmethod
-    def fit(cls, cells: np.ndarray, columns: Columns, rng: np.random.Generator) -> "Hinges":
-        """Draw the planes."""
-        z = Standardiser(columns, watching=True).transform(
-            cells[sample_rows(len(cells), MAX_HINGES, rng)]
-        )
+    def fit(
+        cls,
+        cells: np.ndarray,
+        columns: Columns,
+        rng: np.random.Generator,
+        width: int = 2 * MAX_HINGES,
+    ) -> "Hinges":
+        """Draw the planes: fewer, down to a half, if there would be over `width` features."""
+        sample = np.asarray(cells[sample_rows(len(cells), MAX_HINGES, rng)])
+        z = Standardiser(columns, watching=True).transform(sample)
         n_hinges = min(MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
+        n_hinges = min(n_hinges, max(width - z.shape[1], width // 2))
         directions = rng.standard_normal((z.shape[1], n_hinges))
         ranks = rng.random(directions.shape).argsort(axis=0)
         directions *= ranks < rng.choice([*_COLUMNS_A_PLANE, z.shape[1]], n_hinges)
-        directions /= np.linalg.norm(directions, axis=0)
+        directions = (directions / np.linalg.norm(directions, axis=0)).astype(np.float16)
         # A plane between two rows can fall in a gap, which planes through rows never see.
         anchors, others = z[rng.integers(len(z), size=(2, n_hinges))]
         anchors[::2] += rng.random((n_hinges, 1))[::2] * (others - anchors)[::2]
@@ -48,9 +54,13 @@ class Hinges(SavesFieldsOnly):
         """The source of z."""
         return Standardiser(self.columns, watching=True)
 
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        return self.directions.astype(float)
+
     def transform(self, cells: np.ndarray) -> np.ndarray:
         """The features of these rows."""
         z = self.standardiser.transform(cells)
-        planes = z @ self.directions + self.offsets
+        planes = z @ self._directions + self.offsets
         # A very wide table enters through its projections alone, which bounds the cost.
         return np.hstack([z if z.shape[1] <= MAX_HINGES else planes, np.maximum(planes, 0)])

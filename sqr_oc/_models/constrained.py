@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sqr_oc._models.blend import network_of
 from sqr_oc._models.layers import softplus
 from sqr_oc._models.networks import Network
 
@@ -91,5 +92,5 @@ class ConstrainedNetwork:
 
 
 def free_part(model: Any) -> Network:
-    """The network itself, without any stream."""
-    return getattr(model, "free", model)
+    """The network itself, without any stream or blend."""
+    return getattr(model, "free", network_of(model))

@@ -16,7 +16,7 @@ from sqr_oc.distributions._maps import PiecewiseLinear
 _TAIL = np.array([2.75, 3.0, 3.3, 3.6])
 KNOTS = np.r_[-_TAIL[::-1], ndtri(np.arange(1, 200) / 200), _TAIL]
 MIN_SCALE = 1e-3
-_POINTS = np.linspace(-4.2, 4.2, 15)
+POINTS = np.linspace(-4.2, 4.2, 15)
 # The density in a valley is at most this share of that on each side, beyond chance.
 _VALLEY = 0.75
 _ROWS_A_BIN, _MOST_BINS = 30, 48
@@ -72,7 +72,7 @@ def _quantiles(
     means: np.ndarray, scales: np.ndarray, weights: np.ndarray, n_guides: int | None = None
 ) -> np.ndarray:
     """Find the probit at points around the first `n_guides` components, and interpolate."""
-    points = means[:, :n_guides, None] + scales[:, :n_guides, None] * _POINTS
+    points = means[:, :n_guides, None] + scales[:, :n_guides, None] * POINTS
     points = np.sort(points.reshape(len(means), -1))
     chances = ndtr((points[..., None] - means[:, None]) / scales[:, None]) @ weights[..., None]
     probits = ndtri(chances[..., 0].clip(1e-12, 1 - 1e-12)) + 1e-9 * np.arange(points.shape[1])

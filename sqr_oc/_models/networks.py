@@ -55,10 +55,17 @@ class Network(ABC):
 
 @dataclass
 class MonotoneNetwork(Network):
-    """The NumPy twin of a trunk under `nn.MonotoneQuantileHead`."""
+    """The NumPy twin of a trunk under `nn.MonotoneQuantileHead`, plus a straight path."""
+
+    path: Dense | None = None
+
+    def members(self, which: slice) -> Self:
+        return replace(super().members(which), path=self.path and self.path.members(which))
 
     def member_values(self, features: np.ndarray) -> np.ndarray:
         raw = self.head[0](self.hidden(features)[-1])
+        if self.path:
+            raw[..., :1] += self.path(features)
         rises = (softplus(raw[..., 1:]) + MIN_SLOPE) * (self.knots[1] - self.knots[0])
         values = np.zeros(raw.shape)
         np.cumsum(rises, axis=2, out=values[..., 1:])

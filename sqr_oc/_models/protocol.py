@@ -39,6 +39,7 @@ class History:
     validation_losses: list[float] = field(default_factory=list)
     validation_steps: list[int] = field(default_factory=list)
     best_step: int = 0
+    ran_out: bool = False  # whether it took all the steps that it was allowed
 
 
 class Learned(NamedTuple):

@@ -46,11 +46,14 @@ def _is_count(value: Any) -> bool:
 
 def _are_sizes(value: Any) -> bool:
     sizes = value if isinstance(value, list | tuple | np.ndarray) else [value]
-    return len(sizes) > 0 and all(map(_is_count, sizes))
+    return 0 < len(sizes) <= 100 and all(_is_count(size) and size <= 4096 for size in sizes)
 
 
 COUNT = Rule(_is_count, "a whole number of at least 1")
-SIZES = Rule(_are_sizes, "one or more positive whole numbers, such as (64, 64)")
+SIZES = Rule(
+    _are_sizes, "positive whole numbers, such as (64, 64): at most 100 layers of 4,096 units"
+)
+MEMBERS = Rule(lambda n: _is_count(n) and n <= 1000, "a whole number from 1 to the limit of 1,000")
 POSITIVE = Rule(lambda value: _is_number(value) and value > 0, "a number above 0")
 NON_NEGATIVE = Rule(lambda value: _is_number(value) and value >= 0, "a number of at least 0")
 RATE = Rule(lambda value: _is_number(value) and 0 < value < 1, "strictly between 0 and 1")

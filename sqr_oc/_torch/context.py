@@ -44,3 +44,8 @@ def isolated(device: torch.device) -> Iterator[None]:
 def to_array(tensor: torch.Tensor) -> np.ndarray:
     """A float64 copy, from any device."""
     return tensor.detach().cpu().numpy().astype(float)
+
+
+def n_threads() -> int:
+    """How many threads the user lets torch have."""
+    return torch.get_num_threads()

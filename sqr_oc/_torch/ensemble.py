@@ -19,6 +19,7 @@ from sqr_oc.nn._linear import Linear
 
 _LEAST_NOISE = 0.1  # less than this is not worth drawing
 _STREAM_SHARE = 0.3
+_IDLE = -6.0
 
 Exported = Network | ConstrainedNetwork
 
@@ -59,6 +60,7 @@ class Ensemble(nn.Module, ABC):
             Linear(a, b, gain=2.0, **self.factory) for a, b in pairwise(self.widths)
         )
         self.stream: StreamModule | None = None
+        self.path: Tensor | None = None
         self.n_noisy, self.most_noise = max(1, len(sizes) - 1), settings.noise
         self.noise: Tensor | None = None
         chance, pinball = (
@@ -128,6 +130,19 @@ class Ensemble(nn.Module, ABC):
             return units * self.uniform(units.shape[1:], -1, 1).mul_(self.noise[0]).add_(1)
         return units * (self.uniform(units.shape[1:], -1, 1) * self.noise).add_(1)
 
+    def follow(self, lines: np.ndarray) -> None:
+        """Learn what these fixed lines leave, `(members, features + 1, targets)`."""
+        lines = lines.transpose(0, 2, 1).reshape(self.n_networks, -1, 1)
+        if lines.any():
+            self.path = torch.tensor(lines, dtype=torch.float32, device=self.rng.device)
+
+    def quieten(self, idle: list[bool]) -> None:
+        """Start with these columns' gates nearly shut, and the others open to make up for it."""
+        if any(idle):
+            boost = np.log(len(idle) / (len(idle) - sum(idle))) / 2
+            with torch.no_grad():
+                _load(self.log_gate[:, : len(idle), 0], np.where(idle, _IDLE, min(boost, 2.0)))
+
     def add_stream(self, n_knots: int, layer: int) -> None:
         """Give the constrained features, if any, their own way to the quantiles."""
         if self.signs.any():
@@ -173,12 +188,15 @@ class Ensemble(nn.Module, ABC):
                         _load(parameter[own], values)
             if self.trunk:
                 self.trunk[0].weight.div_(self._gate().clamp(min=1e-30))
+        if paths := [path for part in parts if (path := getattr(part, "path", None))]:
+            self.follow(np.concatenate([np.hstack([p.weight, p.bias]) for p in paths], axis=2))
 
     def arrays(self) -> tuple[list[Dense], list[Dense], np.ndarray]:
         """The trunk, with the gates in its first layer, the heads, and the gates."""
         layers = [Dense(to_array(layer.weight), to_array(layer.bias)) for layer in self._layers()]
         if self.trunk:
             layers[0].weight *= to_array(self._gate())
+        layers = [Dense(one.weight.astype(np.float32), one.bias) for one in layers]
         return layers[: len(self.trunk)], layers[len(self.trunk) :], to_array(self.log_gate)
 
     def uniform(self, shape: tuple[int, ...], low: float, high: float) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sqr_oc._models import mixture, networks
+from sqr_oc._models.layers import Dense
 from sqr_oc._torch.context import to_array
 from sqr_oc._torch.ensemble import Ensemble
 from sqr_oc._torch.losses import interpolate, surprise
@@ -47,6 +48,8 @@ class QuantileEnsemble(Ensemble):
         self.add_stream(len(self.knots), layer=-1)
 
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
+        if self.path is not None:
+            targets = targets - (features @ self.path[:, :-1] + self.path[:, -1:])
         hidden, points = layers[-1], targets[..., 0]
         if self.stream is None and not self.any_chance:
             return self._pinball(self.head, hidden, points)
@@ -82,7 +85,9 @@ class QuantileEnsemble(Ensemble):
 
     def network(self) -> networks.Network:
         if isinstance(self.head, MonotoneQuantileHead):
-            return networks.MonotoneNetwork(*self.arrays(), to_array(self.knots))
+            lines = None if self.path is None else to_array(self.path)
+            path = None if lines is None else Dense(lines[:, :-1], lines[:, -1:])
+            return networks.MonotoneNetwork(*self.arrays(), to_array(self.knots), path)
         return networks.LevelInputNetwork(*self.arrays(), to_array(self.knots), self.slope)
 
     def _pinball(self, model: object, inputs: Tensor, points: Tensor) -> Tensor:

@@ -1,26 +1,23 @@
 """The networks behind the model protocol."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import ndtri
 
 from sqr_oc._data.rows import Rows
+from sqr_oc._data.shards import Shards
 from sqr_oc._data.splits import Splits
+from sqr_oc._models.linear import straight_paths
 from sqr_oc._models.mixture import MixtureNetwork, has_humps
 from sqr_oc._models.protocol import HeldOut, Learned
 from sqr_oc._support.chunks import by_chunks
-from sqr_oc._torch import loop
-from sqr_oc._torch.context import find_device, isolated
 from sqr_oc._torch.ensemble import Exported
-from sqr_oc._torch.feed import Feed, validation_batch
-from sqr_oc._torch.heads import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
-from sqr_oc._torch.settings import Settings, resolve
+from sqr_oc._torch.settings import Growth, Settings, resolve
+from sqr_oc._torch.training import Training
 from sqr_oc.distributions._maps import PiecewiseLinear
 
-_KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble}
 _LEVELS = np.arange(1, 40, 2) / 40
 # The pinball loss barely sees a gap, so a mixture is kept unless it is this much worse.
 _TOLERANCE = 1.005
@@ -38,25 +35,30 @@ class NetworkLearner:
     n_members: int
     n_rows: int  # without copies
     n_seen: int  # the same, with the earlier pieces' rows
+    shards: Shards | None  # if `fit` is handed only a sample of the rows
+    growth: Growth = field(default_factory=Growth)
 
     def fit(
         self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
     ) -> list[Learned]:
         """Learn all targets in one batch. One that shows several humps then gets a mixture."""
         held = [rows.held_out(split, splits) for split in splits.held_out]
-        n_judged = len(held) if splits.refit else max(len(held), self.n_members)
+        wanted = self.n_members * self.growth.members
+        n_judged = len(held) if splits.refit else max(len(held), wanted)
         if start and start[0].n_members != n_judged:
-            raise ValueError("cv changed since the last fit, so training cannot resume.")
+            raise ValueError("cv or effort changed since the last fit, so training cannot resume.")
         n_columns = len(rows.encoder.standardiser.owners)
-        n_members = n_judged + self.n_members * splits.refit
+        n_members = n_judged + wanted * splits.refit
         settings = resolve(self.parameters, n_members, self.n_rows, n_columns, self.n_seen)
         settings = replace(
             settings, by_chance=rows.by_chance, by_pinball=rows.by_pinball, signs=rows.encoder.signs
         )
-        job = _Job(splits, n_judged, find_device(self.parameters["device"]), rng)
+        settings = self.growth.of(settings).checked(len(rows.encoder.gates))
+        job = _Job(splits, n_judged, self.parameters["device"], rng, self.shards)
         found = job.run(rows, held, settings, start and [getattr(m, "first", m) for m in start])
 
         may_mix = settings.head == "monotone" and not any(settings.signs) and not start
+        may_mix &= self.growth.may_mix
         for j, first in enumerate(found):
             resumed = [start[j]] if start and isinstance(start[j], MixtureNetwork) else None
             values = np.concatenate([part.values for part in first.held_out])
@@ -75,28 +77,27 @@ class NetworkLearner:
 class _Job:
     splits: Splits
     n_judged: int  # the members that hold rows out come first
-    device: torch.device
+    device: Any
     rng: np.random.Generator
+    shards: Shards | None
 
     def run(self, rows: Rows, held: list[Rows], settings: Settings, start: Any) -> list[Learned]:
         """Train each member on its split's training rows, and stop on the held-out ones."""
-        splits, device, rng, n = self.splits, self.device, self.rng, len(held)
-        extra = settings.n_members - self.n_judged
-        trains = [splits.held_out[i % n].train for i in range(self.n_judged)]
-        judges: list[Rows | None] = [held[i % n] for i in range(self.n_judged)]
-        with isolated(device):
-            generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
-            kind: Any = _KINDS.get(settings.head, QuantileEnsemble)
-            ensemble = kind(rows.encoder.gates, settings, generator)
-            if start:
-                ensemble.resume(start)
-            validation = validation_batch(judges + [None] * extra, device, rng)
-            batches = Feed(rows, device, rng).training_batches(
-                trains + [splits.learned] * extra, settings.batch_size
-            )
-            networks, histories = loop.run(
-                ensemble, batches, validation, settings, resumed=bool(start)
-            )
+        splits, n, extra = self.splits, len(held), settings.n_members - self.n_judged
+        sets = [train for train, _ in splits.held_out] + [splits.learned] * bool(extra)
+        turns, lines = [i % n for i in range(self.n_judged)] + [n] * extra, None
+        # Forward in time, how far to trust a line is the horizon's to learn.
+        wanted = rows.encoder.n_centres or splits.dependence.times is None
+        if wanted and settings.head == "monotone" and not (any(settings.signs) or start):
+            lines = straight_paths(rows, sets, held, self.rng)[turns]
+        judges = [held[i] if i < n else None for i in turns]
+        training = Training(settings, self.device, judges, lines, start, self.rng)
+        trains = [sets[i] for i in turns]
+        networks, histories = (
+            training.run_on(self.shards, rows, trains)
+            if self.shards
+            else training.run(rows, trains)
+        )
         found = []
         for network, history in zip(networks, histories, strict=True):
             judged = network.members(slice(self.n_judged)) if extra else network

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
 from sqr_oc._models.protocol import History
@@ -49,10 +50,15 @@ def run(
     validation: Batch | None,
     settings: Settings,
     resumed: bool,
+    shared: bool = False,
 ) -> tuple[list[Exported], list[History]]:
-    """Train `model`, and export each target at the averaged weights that validated it best."""
+    """Train `model`, and export each target at the averaged weights that validated it best.
+
+    If `shared`, each process of the default group runs this, on batches of its own rows.
+    """
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
     weights = optimiser.weights
+    losses_of = DistributedDataParallel(model, broadcast_buffers=False) if shared else model
     average, waited = weights.clone(), 0
     losses: list[float] = []
     best = [_Best(weights.clone()) for _ in range(model.n_targets)]
@@ -70,7 +76,7 @@ def run(
             sums, totals = [], []
             for step in range(done, stop):
                 features, targets, row_weights = next(batches)
-                total = (model(features, targets) * row_weights).sum()
+                total = (losses_of(features, targets) * row_weights).sum()
                 optimiser.step(total, settings.learning_rate * (1 - step / settings.steps))
                 average.lerp_(weights, max(1 - _AVERAGING, 1 / (1 + step / 4)))
                 sums.append(total.detach())
@@ -88,6 +94,8 @@ def run(
                 weights.copy_(average)
                 found = [*model.validate(*validation)]
                 weights.copy_(current)
+            if shared:  # unlike processors round differently, and all must stop at one step
+                torch.distributed.broadcast_object_list(found, src=0)
             gains = [one.offer(average, stop, loss) for one, loss in zip(best, found, strict=True)]
             waited = 0 if any(gains) else waited + 1
             bar.set_postfix(loss=losses[-1], refresh=False)
@@ -100,7 +108,7 @@ def run(
     for target, one in enumerate(best):
         weights.copy_(one.weights)
         exported.append(model.export(target))
-        one.history.epoch_losses = by_epoch
+        one.history.epoch_losses, one.history.ran_out = by_epoch, len(losses) >= settings.steps
     return exported, [one.history for one in best]
 
 

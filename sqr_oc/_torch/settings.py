@@ -1,12 +1,13 @@
 """What to train and for how long, with every "auto" resolved from the size of the table."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 _SMALL = 2000
+_MOST_WEIGHTS, _WIDEST = 200_000_000, 256
 # From here on one network is as good as an ensemble, at a fraction of the cost.
 _LARGE = 50_000
 # Several targets share about this many networks.
@@ -35,6 +36,38 @@ class Settings:
     by_chance: tuple[bool, ...] = (False,)  # for each target, as in `TargetCoding`
     by_pinball: tuple[bool, ...] = (True,)
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
+
+    def checked(self, n_features: int) -> "Settings":
+        """These settings, unless the ensemble would not fit in memory."""
+        sizes = np.array([n_features, *self.hidden_layer_sizes])
+        count = self.n_members * len(self.by_chance) * int(sizes[:-1] @ sizes[1:])
+        if count > _MOST_WEIGHTS:
+            raise ValueError(
+                f"The networks would have {count:,} weights, and the limit is {_MOST_WEIGHTS:,}. "
+                "Lower n_members or hidden_layer_sizes."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The factors by which a network exceeds the one that the parameters describe."""
+
+    width: int = 1
+    steps: float = 1.0
+    members: int = 1
+    rate: float = 1.0
+    may_mix: bool = True  # whether several humps may call for a mixture
+
+    def of(self, settings: Settings) -> Settings:
+        """The larger network's settings. A layer that is wide already stays as it is."""
+        sizes = (max(n, min(n * self.width, _WIDEST)) for n in settings.hidden_layer_sizes)
+        return replace(
+            settings,
+            hidden_layer_sizes=tuple(sizes),
+            steps=round(settings.steps * self.steps),
+            learning_rate=settings.learning_rate * self.rate,
+        )
 
 
 def count_members(n_members: Any, n_units: int, n_targets: int = 1) -> int:

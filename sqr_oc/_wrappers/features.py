@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from sqr_oc._data.columns import Columns
-from sqr_oc._familiarity.block import Block
+from sqr_oc._familiarity.block import Block, Sketch
 from sqr_oc._familiarity.featurizers import unit_rows
 from sqr_oc._support.vectors import finite_numbers, one_target
 
@@ -24,6 +24,7 @@ class Features:
     featurizer: Any
     normalize: bool
     columns: Columns | None  # None where X is not a table: images, text, a sparse matrix
+    sketch: Sketch | None = None  # format 1 has none, and knows its training rows by their bits
 
     def blocks(self, table: Any) -> Iterable[Block]:
         """The rows' features, in order."""
@@ -32,7 +33,7 @@ class Features:
     def training_blocks(self, table: Any, y: Any, per_class: bool) -> Iterable[Block]:
         """The same for training rows, with their labels if `per_class`."""
         if per_class and y is None and self.kind == "module":
-            return self.featurizer.blocks(table, labelled=True)
+            return self._keyed(self.featurizer.blocks(table, labelled=True))
         blocks = self._normalized(self.featurizer.training_blocks(table))
         if not per_class:
             return blocks
@@ -57,9 +58,13 @@ class Features:
         ]
 
     def _normalized(self, blocks: Iterable[Block]) -> Iterable[Block]:
+        blocks = self._keyed(blocks)
         if not self.normalize or self.kind == "module":
             return blocks
         return (block._replace(features=unit_rows(block.features)) for block in blocks)
+
+    def _keyed(self, blocks: Iterable[Block]) -> Iterable[Block]:
+        return map(self.sketch.keyed, blocks) if self.sketch else blocks
 
 
 def kind_of(featurizer: Any) -> str | None:

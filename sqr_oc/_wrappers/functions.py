@@ -1,6 +1,7 @@
 """Predictions from a model inside wrappers that do not forward our methods."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_outlier_detector
 
 from sqr_oc._data.frames import frame_like
+from sqr_oc._data.record import Record
 from sqr_oc._familiarity.p_values import Reference
 from sqr_oc._support.parameters import RATE
 from sqr_oc._support.vectors import interval_levels
@@ -145,7 +147,7 @@ def predict_frame(
     >>> predict_frame(model, [[5], [50]])["familiar"].tolist()
     [True, False]
     """
-    levels, nest = interval_levels(confidence_level), Nest.open(model)
+    levels = interval_levels(confidence_level)
     if hasattr(X, "map_partitions"):
         if strata is not None:
             raise ValueError(
@@ -156,12 +158,71 @@ def predict_frame(
         compute = partial(_predict_partition, snapshot, confidence_level=confidence_level)
         return X.map_partitions(compute, meta=_kinds(model))
 
+    return frame_like(X, _answers(model, X, levels, strata))
+
+
+def predict_record(
+    model: Any, record: Mapping[Any, Any], confidence_level: float = 0.95, *, stratum: Any = None
+) -> dict[str, Any]:
+    """`predict_frame` for one row, given by column name in any order. It suits a web service.
+
+    None is a gap, a date may be ISO 8601 text, and keys that are no column are ignored. A model
+    fitted on an array takes positions as keys. Only a Pipeline's own steps need a frame library.
+
+    Returns
+    -------
+    dict
+        Python floats, and a bool, under `predict_frame`'s column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, predict_record
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> model = SQRRegressor(max_iter=30, random_state=0).fit(X, X[:, 0] + rng.normal(size=500))
+    >>> answer = predict_record(model, {0: 5.0})
+    >>> round(answer["prediction"]), answer["familiar"]
+    (5, True)
+    """
+    if not hasattr(record, "items"):
+        raise TypeError(
+            f"record must map column names to cells; got {type(record).__name__}. "
+            "For a table, use predict_frame."
+        )
+    strata = None if stratum is None else [stratum]
+    answers = _answers(model, Record(record), interval_levels(confidence_level), strata)
+    return {name: values.item() for name, values in answers.items()}
+
+
+def p_values(model: Any, X: Any) -> np.ndarray:
+    """How often a fresh in-domain row is as unfamiliar as each of these, through any wrappers.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        Close to uniform on fresh in-domain rows, and small on unfamiliar ones.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sqr_oc import OrthonormalCertificateDetector, p_values
+    >>> X = np.random.default_rng(0).uniform(0, 10, (500, 1))
+    >>> model = make_pipeline(OrthonormalCertificateDetector(random_state=0)).fit(X)
+    >>> p_values(model, [[5], [50]]) > 0.05
+    array([ True, False])
+    """
+    return Nest.open(model).call("p_values", X)
+
+
+def _answers(model: Any, X: Any, levels: np.ndarray, strata: Any) -> dict[str, np.ndarray]:
     distribution, p_values, familiar = distribution_and_familiarity(model, X, strata)
     quantiles = distribution.ppf([0.5, *levels])
-    if is_outlier_detector(nest.core):
+    if is_outlier_detector(Nest.open(model).core):
         quantiles[~familiar, ..., 1:] = -np.inf, np.inf
     columns = (*quantiles.reshape(len(quantiles), -1).T, p_values, familiar)
-    return frame_like(X, dict(zip(_kinds(model), columns, strict=True)))
+    return dict(zip(_kinds(model), columns, strict=True))
 
 
 def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> Any:

@@ -42,13 +42,15 @@ class HiddenLayers(Featurizer):
             raise ValueError(
                 "The regressor was refitted after the detector. Fit the detector again."
             )
-        cells, encoder = core._cells(nest.prepare(table)), core._fitted.encoder
+        inputs, encoder = core._inputs(nest.prepare(table)), core._fitted.encoder
+        cells = inputs.cells
         standardiser = self.standardiser
         extra = standardiser.novelty_if_left_out(cells) if training else np.zeros(len(cells), int)
         for rows in row_blocks(len(cells)):
-            _, *layers = self.network.hidden(encoder.transform(cells[rows]))
+            part = np.asarray(cells[rows])
+            _, *layers = self.network.hidden(encoder.transform(*inputs.take(rows)))
             members = max(1, _WIDTH // max(1, sum(layer.shape[2] for layer in layers)))
-            parts = [part for layer in layers for part in layer[:members]]
-            features = np.hstack([standardiser.transform(cells[rows]), *parts])
-            block = Block.of(features, cells[rows], standardiser)
+            parts = [own for layer in layers for own in layer[:members]]
+            features = np.hstack([standardiser.transform(part), *parts])
+            block = Block.of(features, part, standardiser)
             yield block._replace(novelty=block.novelty + extra[rows])

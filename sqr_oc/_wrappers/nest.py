@@ -2,14 +2,18 @@
 
 import copy
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
+import narwhals.stable.v2 as nw
+import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sqr_oc._data.frames import weighted_rows
+from sqr_oc._data.record import Record
 from sqr_oc._support.vectors import finite_numbers
 from sqr_oc._wrappers.target_units import check_rising, in_original_units, transform_target
 
@@ -22,6 +26,19 @@ def passed(**given: Any) -> dict[str, Any]:
 def is_ours(model: Any) -> bool:
     """Whether this is one of the package's estimators, and not a wrapper that forwards to one."""
     return hasattr(type(model), "_check_fitted")
+
+
+def as_input(record: Record, step: Any) -> Any:
+    """A record as the table that another library's fitted step expects."""
+    names = getattr(step, "feature_names_in_", None)
+    if not hasattr(step, "n_features_in_"):
+        names = list(record.mapping)
+    values = record.values(names, getattr(step, "n_features_in_", 0))
+    values = [np.nan if value is None else value for value in values]
+    if names is None:
+        return np.array([values], object if any(isinstance(v, str) for v in values) else None)
+    columns = {name: [value] for name, value in zip(names, values, strict=True)}
+    return nw.from_dict(columns, backend="pandas" if find_spec("pandas") else "polars").to_native()
 
 
 @dataclass
@@ -47,6 +64,8 @@ class Nest:
 
     def prepare(self, X: Any) -> Any:
         """X as the core receives it."""
+        if self.steps and isinstance(X, Record):
+            X = as_input(X, self.steps[0])
         for step in self.steps:
             X = step.transform(X)
         return X

@@ -87,10 +87,11 @@ def _requesting(inner: Any, wanted: dict[str, bool], *, overrule: bool = False) 
 
 
 def _parts(model: Any) -> list[Any]:
-    """The model and every estimator in it. What is frozen is not fitted, and not ours to touch."""
+    """The model and every estimator in it. What is frozen, or a base, is not ours to touch."""
     if not isinstance(model, BaseEstimator):
         return []
-    found = [model, *model.get_params().values()]
+    parameters = model.get_params().items()
+    found = [model, *(part for name, part in parameters if "base_estimator" not in name)]
     frozen = [id(part.estimator) for part in found if isinstance(part, FrozenEstimator)]
     return [
         part

@@ -180,7 +180,7 @@ def calibration_curve(
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(0, 10, (500, 1))
     >>> y = 20 + X[:, 0] + rng.normal(size=500)
-    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> model = SQRRegressor(max_iter=30, random_state=0).fit(X, y)
     >>> calibration_curve(y, model.predict_distribution(X), [0.1, 0.9])[1].round(1)
     array([0.1, 0.9])
     """
@@ -219,7 +219,7 @@ def calibration_error(
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(0, 10, (500, 1))
     >>> y = 20 + X[:, 0] + rng.normal(size=500)
-    >>> model = SQRRegressor(n_members=1, max_iter=30, random_state=0).fit(X, y)
+    >>> model = SQRRegressor(max_iter=30, random_state=0).fit(X, y)
     >>> calibration_error(y, model.predict_distribution(X)) < 0.05
     True
     """

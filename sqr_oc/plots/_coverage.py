@@ -1,21 +1,22 @@
 """Coverage within groups of rows, which a good overall figure can hide."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
-from sqr_oc._data.labels import is_gap
 from sqr_oc._support.parameters import COUNT
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.functions import predict_interval
 from sqr_oc.plots._display import MODEL, Display, check_one_target, values_along
+from sqr_oc.plots._groups import grouped, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LETTERS = 60  # that fit along the axis
 
 
 @dataclass(eq=False)
@@ -54,7 +55,8 @@ class CoverageDisplay(Display):
     ) -> Self:
         """Group `by` a column's name or position, or by one value a row.
 
-        Numbers or times with more than `n_bins` values are cut into bins of equal count.
+        Numbers or times with more than `n_bins` values are cut into bins of equal count. Beyond
+        25 labels, the rarest are pooled.
 
         Returns
         -------
@@ -66,7 +68,7 @@ class CoverageDisplay(Display):
         lower, upper = predict_interval(estimator, X, confidence_level).T
         check_one_target(lower.ndim == 1)
         y = read_target(y, len(lower))
-        names, codes = _groups(values, n_bins)
+        names, codes = grouped(values, n_bins)
         counts = np.bincount(codes, minlength=len(names))
         hits = np.bincount(codes, (lower <= y) & (y <= upper), minlength=len(names))
         used = np.flatnonzero(counts)
@@ -80,33 +82,22 @@ class CoverageDisplay(Display):
         ends = np.array([binomtest(round(share * n), n).proportion_ci() for share, n in pairs])
         positions = np.arange(len(self.groups))
         errors = np.abs(ends.T - self.coverage)
-        ax.errorbar(
-            positions, self.coverage, errors, fmt="o", color=MODEL, capsize=3, label="observed"
-        )
+        style: dict[str, Any] = {"fmt": "o", "color": MODEL, "capsize": 3, "label": "observed"}
+        lines = [line for name in self.groups for line in name.split("\n")]
+        if len(self.groups) * max(8, *map(len, lines)) > _LETTERS:
+            # Names that would collide along the axis are listed down the side.
+            ax.errorbar(self.coverage, positions, xerr=errors, **style)
+            ax.axvline(self.confidence_level, color="0.5", linestyle=":", label="nominal")
+            ticks = [
+                f"{short(name)} (n={n})" for name, n in zip(self.groups, self.counts, strict=True)
+            ]
+            ax.set_yticks(positions, ticks, fontsize="x-small", parse_math=False)
+            ax.set(xlabel="coverage", ylim=(len(ticks) - 0.5, -0.5))
+            ax.set_ylabel(self.x_label, parse_math=False)
+            return
+        ax.errorbar(positions, self.coverage, errors, **style)
         ax.axhline(self.confidence_level, color="0.5", linestyle=":", label="nominal")
         ticks = [f"{name}\n(n={n})" for name, n in zip(self.groups, self.counts, strict=True)]
-        ax.set_xticks(positions, ticks, fontsize="small")
-        ax.set(xlabel=self.x_label, ylabel="coverage", xlim=(-0.5, len(ticks) - 0.5))
-
-
-def _groups(values: np.ndarray, n_bins: int) -> tuple[list[str], np.ndarray]:
-    """The groups' names, and each row's group. Gaps form the last."""
-    ordered = values.dtype.kind in "iufM"
-    gaps = np.isnan(values) if ordered else np.array([is_gap(value) for value in values])
-    present = values[~gaps] if ordered else values[~gaps].astype(str)
-    distinct, found = np.unique(present, return_inverse=True)
-    names = [str(value) for value in distinct]
-    if ordered and len(distinct) > n_bins:
-        edges = np.unique(
-            np.sort(present)[np.linspace(0, len(present) - 1, n_bins + 1).astype(int)]
-        )
-        found = edges[1:-1].searchsorted(present, "right")
-        shown = (
-            np.datetime_as_string(edges, "D")
-            if edges.dtype.kind == "M"
-            else map("{:.4g}".format, edges)
-        )
-        names = [f"{low} to\n{high}" for low, high in pairwise(shown)]
-    codes = np.full(len(values), len(names))
-    codes[~gaps] = found
-    return [*names, "missing"], codes
+        ax.set_xticks(positions, ticks, fontsize="small", parse_math=False)
+        ax.set_xlabel(self.x_label, parse_math=False)
+        ax.set(ylabel="coverage", xlim=(-0.5, len(ticks) - 0.5))

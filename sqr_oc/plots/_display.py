@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sqr_oc._data.cells import RawColumn
 from sqr_oc._data.frames import as_table, is_frame
 
 if TYPE_CHECKING:
@@ -59,10 +60,18 @@ def values_along(X: Any, which: Any) -> tuple[np.ndarray, str]:
     if np.ndim(which) == 1:
         if len(which) != len(X):
             raise ValueError(f"Expected one value for each of the {len(X)} rows; got {len(which)}.")
-        return np.asarray(which), str(getattr(which, "name", None) or "")
+        return _values(which), str(getattr(which, "name", None) or "")
     names = nw.from_native(X).columns if is_frame(X) else []
     if which in names:
-        return np.asarray(X[which]), str(which)
+        return _values(X[which]), str(which)
     if not (isinstance(which, int | np.integer) and 0 <= which < X.shape[1]):
         raise ValueError(f"X has no column {which!r}. Give a column's name or position, or values.")
-    return (np.asarray(X[names[which]]), str(names[which])) if names else (X[:, which], f"x{which}")
+    return (_values(X[names[which]]), str(names[which])) if names else (X[:, which], f"x{which}")
+
+
+def _values(column: Any) -> np.ndarray:
+    """Dates as their own clock showed them, and nullable numbers as floats."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and (series.dtype == nw.Datetime or series.dtype.is_numeric()):
+        return RawColumn.of_series(series).cells
+    return np.asarray(column)

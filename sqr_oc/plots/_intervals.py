@@ -1,18 +1,25 @@
 """Intervals, or a fan of them, along a feature or time."""
 
+import datetime
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sqr_oc._data.labels import is_gap, label_of
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.functions import distribution_and_familiarity
 from sqr_oc.distributions import JointDistribution
 from sqr_oc.plots._display import MODEL, WARNING, Display, check_one_target, values_along
+from sqr_oc.plots._groups import short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Bands can be read if the median crosses its whole range no more often than this.
+_TURNS, _TURNS_IN_TIME = 25, 100
+_BARS = 120
 
 
 @dataclass(eq=False)
@@ -51,12 +58,18 @@ class IntervalDisplay(Display):
     ) -> Self:
         """Draw along `feature`: a column's name or position, or one value a row, such as a time.
 
+        Where other columns move the prediction too, bands would be a scribble, so a sample of the
+        rows gets a bar each.
+
         Returns
         -------
         display
             Its `ax_` and `figure_` hold the picture.
         """
         x, label = values_along(X, feature)
+        if x.dtype.kind not in "biufmM":
+            x = np.array(["missing" if is_gap(value) else value for value in x], object)
+            x = x if isinstance(x[0], datetime.date) else x.astype(str)
         order = np.argsort(x, kind="stable")
         distribution, _, familiar = distribution_and_familiarity(estimator, X)
         check_one_target(not isinstance(distribution, JointDistribution))
@@ -71,6 +84,46 @@ class IntervalDisplay(Display):
         ).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
+        steps, spread = np.abs(np.diff(self.median)).sum(), np.ptp(self.median)
+        leaps = np.abs(np.diff(self.median))[self.x[1:] == self.x[:-1]].sum()
+        turns = _TURNS_IN_TIME if self.x.dtype.kind in "MO" else _TURNS
+        if self.x.dtype.kind == "U" or steps > turns * spread or leaps > spread:
+            self._draw_bars(ax)
+        else:
+            self._draw_bands(ax)
+        ax.set_xlabel(self.x_label, parse_math=False)
+        ax.set_ylabel("y")
+        if self.x.dtype.kind in "UMO":
+            ax.tick_params(
+                axis="x", labelrotation=90 if self.x.dtype.kind == "U" else 30, labelsize="small"
+            )
+
+    def _draw_bars(self, ax: "Axes") -> None:
+        rows = np.unique(np.linspace(0, len(self.x) - 1, _BARS).astype(int))
+        x = self.x[rows]
+        if x.dtype.kind == "U" or len(np.unique(x)) < len(x) / 4:
+            # Rows with one value stand side by side around it, in the order of their medians.
+            values, which, counts = np.unique(x, return_inverse=True, return_counts=True)
+            rows = rows[np.lexsort([self.median[rows], which])]
+            within = (np.arange(len(x)) - (np.cumsum(counts) - counts)[which] + 0.5) / counts[which]
+            x, every = which + 0.8 * (within - 0.5), len(values) // 30 + 1
+            names = [short(label_of(value)) for value in values[::every]]
+            ax.set_xticks(np.arange(len(values))[::every], names, parse_math=False)
+        for i, level in enumerate(sorted(self.intervals, reverse=True)):
+            style: dict[str, Any] = {"alpha": 0.3 + 0.15 * min(i, 4), "lw": 1 + 0.6 * i}
+            label = f"{100 * level:g}% interval"
+            ax.vlines(x, *self.intervals[level][rows].T, color=MODEL, label=label, **style)
+        ax.plot(x, self.median[rows], "_", color="navy", markersize=4, label="median")
+        if self.y is not None:
+            ax.plot(x, self.y[rows], ".", color="black", markersize=3, label="observed")
+        if (odd := ~self.familiar[rows]).any():
+            ax.plot(
+                x[odd], self.median[rows][odd], "o", mfc="none", color=WARNING, label="unfamiliar"
+            )
+        if len(rows) < len(self.x):
+            ax.set_title(f"{len(rows)} of {len(self.x):,} rows", fontsize="small")
+
+    def _draw_bands(self, ax: "Axes") -> None:
         for i, level in enumerate(sorted(self.intervals, reverse=True)):
             low, high = self.intervals[level].T
             label = f"{100 * level:g}% interval"
@@ -88,4 +141,3 @@ class IntervalDisplay(Display):
             ax.axvspan(
                 start, stop, color=WARNING, alpha=0.2, lw=0, label=None if i else "unfamiliar"
             )
-        ax.set(xlabel=self.x_label, ylabel="y")

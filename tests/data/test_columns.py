@@ -65,8 +65,10 @@ def test_a_longer_label_is_not_cut_to_a_known_one():
 @pytest.mark.parametrize(
     ("X", "error", "message"),
     [
-        (pl.DataFrame({"when": [datetime.date(2020, 1, 1)]}), ValueError, "'when' holds dates"),
-        (np.zeros((2, 1), "datetime64[s]"), ValueError, "0 holds dates"),
+        (pd.DataFrame({"on": [datetime.date(2020, 1, 1), "soon"]}), ValueError, "'on'.*'soon'"),
+        (pd.DataFrame({"on": ["soon", datetime.date(2020, 1, 1)]}), ValueError, "'on' holds dates"),
+        (np.zeros((1, 20_001)), ValueError, "limit is 20,000"),
+        (pd.DataFrame({"note": ["x" * 100_001]}), ValueError, "'note'.*limit is 100,000"),
         (pl.DataFrame({"tags": [[1, 2]]}), TypeError, "'tags' has a cell of type list"),
         (pl.DataFrame({"a": [1]}).lazy(), TypeError, "collect"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "several columns named"),

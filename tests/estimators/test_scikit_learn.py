@@ -31,7 +31,8 @@ CHECKED = [
 def expected_failures(estimator):
     if isinstance(estimator, LogStandardTargetTransformer):
         return dict.fromkeys(["check_fit1d", "check_fit2d_predict1d"], "a target is 1-D")
-    failures = {"check_sample_weight_equivalence_on_dense_data": "weights change the batches"}
+    names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    failures = dict.fromkeys(names, "weights change the batches")
     if isinstance(estimator, TransformedQuantileRegressor):
         failures["check_regressor_multioutput"] = "it ignores the tag that asks for a positive y"
     return failures

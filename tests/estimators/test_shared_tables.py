@@ -123,11 +123,7 @@ def test_tiny_wide_constant_and_duplicate_columns(name, shape):
 
 
 BAD_COLUMNS = {
-    "timestamp": (lambda n: pd.date_range("2020", periods=n, freq="s"), "dates or times"),
-    "zoned": (lambda n: pd.date_range("2020", periods=n, tz="UTC"), "dates or times"),
-    "dates": (lambda n: pd.date_range("2020", periods=n).date, "dates or times"),
     "date text": (lambda n: pd.date_range("2020", periods=n).astype(str), "dates or times"),
-    "duration": (lambda n: pd.to_timedelta(np.arange(n), "h"), "dates or times"),
     "mistyped text": (lambda n: ["1,5", *map(str, np.arange(1, n) / 7)], "mostly numbers.*1,5"),
     "mistyped object": (lambda n: ["n/a", *np.arange(1, n) % 5], "mostly numbers.*n/a"),
     "infinite": (lambda n: np.r_[np.inf, np.ones(n - 1)], "row 0. Replace"),
@@ -160,10 +156,12 @@ def test_reordered_unnamed_columns_are_refused(name):
         fit(name, pd.DataFrame(X), y).predict(pd.DataFrame(X)[[1, 0, 2, 3]])
 
 
-def test_sparse_input_is_refused(name):
-    X, y = numbers(60)
-    with pytest.raises(TypeError, match=r"sparse.*toarray"):
-        fit(name, sparse.csr_array(X), y)
+def test_sparse_input_gives_the_dense_answers(name, monkeypatch):
+    monkeypatch.setattr("sqr_oc._data.sparse_cells._DENSE_CELLS", 0)
+    X, y = numbers(100)
+    X[np.abs(X) < 0.5] = 0
+    found = answers(fit(name, sparse.csr_array(X), y), sparse.coo_matrix(X))
+    np.testing.assert_allclose(found, answers(fit(name, X, y), X), rtol=1e-5)
 
 
 def test_unfitted(name):

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sqr_oc import plots, predict_interval
 from sqr_oc.metrics import coverage
-from tests.helpers import fit, mixed
+from tests.helpers import fit, mixed, quick
 
 X, Y = mixed(400, seed=1)
 
@@ -77,3 +79,19 @@ def test_the_certificate_threshold_is_the_models(model):
     display = plots.CertificateDisplay.from_estimator(model, X)
     np.testing.assert_array_equal(display.scores > display.threshold, model[-1].p_values(X) <= 0.05)
     assert display.ax_.lines[0].get_xdata()[0] == display.threshold
+
+
+def test_many_long_names_do_not_collide_and_stay_text():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"$a$": [f"$quarter_{{{i}$ of town" for i in rng.integers(40, size=300)]})
+    X, y = X.assign(x=rng.random(300), z=rng.random(300)), rng.random(300)
+    model = quick().fit(X, y := y + 9 * X["z"])
+    display = plots.CoverageDisplay.from_estimator(model, X, y)
+    display.figure_.canvas.draw()
+    boxes = [label.get_window_extent() for label in display.ax_.get_yticklabels()]
+    assert (len(boxes), display.counts.sum()) == (25, 300)
+    assert not any(a.overlaps(b) for a, b in pairwise(boxes))
+    for feature in ["$a$", "x"]:
+        display = plots.IntervalDisplay.from_estimator(model, X, y, feature=feature)
+        display.figure_.canvas.draw()
+        assert {line.get_linestyle() for line in display.ax_.lines} == {"None"}

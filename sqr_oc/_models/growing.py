@@ -1,0 +1,133 @@
+"""Grow trees with LightGBM and scikit-learn, and keep nothing of either but the trees."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from sqr_oc._data.rows import Rows
+from sqr_oc._models.trees import Boosted, Forest, Tree, Trees
+from sqr_oc._support.chunks import by_chunks, sample_rows
+
+_MOST_ROWS, _MOST_CELLS = 400_000, 2**25
+_FOREST_ROWS = 50_000
+_MOST_ROUNDS, _PATIENCE = 1000, 25
+# A tree looks at no more features than these at once, however wide the table.
+_FEATURES_A_TREE, _FEATURES_A_BRANCH = 100, 50
+_LARGE = 20_000
+
+
+@dataclass
+class Grower:
+    """The rows of one target as trees read them: without ramps, and categories by their means."""
+
+    rows: Rows
+    rng: np.random.Generator
+    n_threads: int = 1  # for a forest, whose trees do not depend on it
+    most_rows: int = _MOST_ROWS
+    rounds: list[int] = field(default_factory=list)  # at which each judged booster did best
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """The features that trees read."""
+        encoder = self.rows.encoder
+        replaced = (encoder.kinds == "indicator") & np.isin(encoder.owners, [*encoder.tallies])
+        return np.flatnonzero((encoder.kinds != "ramp") & ~replaced & ~encoder.idle)
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The rows that trees learn from."""
+        most = min(self.most_rows, _MOST_CELLS // len(self.inputs))
+        return sample_rows(len(self.rows), most, self.rng)
+
+    @cached_property
+    def X(self) -> np.ndarray:
+        """Their inputs."""
+        return self._read(self.rows, self.index)
+
+    def boost(
+        self,
+        train: np.ndarray,
+        judge: Rows | None,
+        y: np.ndarray,
+        y_judge: np.ndarray | None = None,
+        most_rounds: int = _MOST_ROUNDS,
+        **settings: Any,
+    ) -> Boosted:
+        """Fit y, given at `index`, and stop on the `judge`, or else where those did on average."""
+        import lightgbm
+
+        own = train[self.index]
+        settings = {
+            "num_leaves": 31 if own.sum() < _LARGE else 127,
+            "feature_fraction": min(
+                max(0.35, 3 / len(self.inputs)), 1, _FEATURES_A_TREE / len(self.inputs)
+            ),
+            "learning_rate": 0.07,
+            "min_data_in_leaf": 10,
+            "lambda_l2": 5,
+            "seed": int(self.rng.integers(2**31 - 1)),
+            # One thread gives one model from one seed, and leaves the process's own setting alone.
+            "num_threads": 1,
+            "force_col_wise": True,
+            "verbose": -1,
+        } | settings
+        table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
+        if judge is None:
+            # More rows bear more rounds.
+            count = round(np.mean(self.rounds) * (1.15 if len(self.rounds) > 1 else 1.05))
+            booster = lightgbm.train(settings, table, count)
+        else:
+            held = table.create_valid(
+                self._read(judge, np.arange(len(judge))), y_judge, judge.weights
+            )
+            stop = lightgbm.early_stopping(min(_PATIENCE, most_rounds // 5), verbose=False)
+            booster = lightgbm.train(settings, table, most_rounds, [held], callbacks=[stop])
+            self.rounds.append(max(booster.best_iteration, 1))
+        return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string())))
+
+    def forest(self, train: np.ndarray, n_trees: int, knots: np.ndarray) -> Forest:
+        """Extremely randomised trees, grown until each leaf is one row (Geurts et al., 2006)."""
+        own = np.flatnonzero(train[self.index])
+        own = own[sample_rows(len(own), 2 * _FOREST_ROWS, self.rng)]
+        X, coded = self.X[own], self.rows.aimed().take((self.index[own], 0))
+        weights = self.rows.weights[self.index[own]]
+        forest = ExtraTreesRegressor(
+            n_trees,
+            min_samples_leaf=1 + (len(own) > _FOREST_ROWS),
+            max_features=min(max(round(0.6 * X.shape[1]), 8), X.shape[1], _FEATURES_A_BRANCH),
+            n_jobs=self.n_threads,
+            random_state=int(self.rng.integers(2**31 - 1)),
+        ).fit(X, coded.middle.clip(-6, 6), weights)
+
+        def trees() -> Iterator[Tree]:
+            for tree in (member.tree_ for member in forest.estimators_):
+                # The last row written to a leaf stays: one drawn in proportion to its weight.
+                order = np.argsort(-self.rng.exponential(1 / weights))
+                number = tree.threshold.copy()
+                number[tree.apply(X)[order]] = coded.jittered(self.rng)[order]
+                yield Tree(tree.children_left, tree.children_right, tree.feature, number)
+
+        return Forest(Trees.of(self.inputs, trees()), knots)
+
+    def _read(self, rows: Rows, index: np.ndarray) -> np.ndarray:
+        found = by_chunks(
+            lambda part: rows.features(index[part], np.float32)[:, self.inputs],
+            len(index),
+            len(rows.encoder.gates),
+        )
+        return np.ascontiguousarray(found)
+
+
+def _parse(text: str) -> Iterator[Tree]:
+    """The trees of LightGBM's text form, where leaf i is the child ~i."""
+    names = ("left_child", "right_child", "split_feature", "threshold", "leaf_value")
+    for lines in zip(*(re.findall(rf"\n{name}=(.*)", text) for name in names), strict=True):
+        left, right, feature = (np.array(line.split(), int) for line in lines[:3])
+        number, leaves = np.array(" ".join(lines[3:]).split(), float), np.full(len(left) + 1, -1)
+        left, right = (np.where(side < 0, len(side) + ~side, side) for side in (left, right))
+        yield Tree(np.r_[left, leaves], np.r_[right, leaves], np.r_[feature, leaves], number)

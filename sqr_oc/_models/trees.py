@@ -1,0 +1,110 @@
+"""Many decision trees as three arrays, and the two models that are made of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betainc, ndtr
+
+from sqr_oc._support.saving import SavesFieldsOnly
+
+_STEPS_A_CHECK = 4
+
+
+class Tree(NamedTuple):
+    """One tree as a library numbers its nodes, with the root first. A leaf's `left` is negative."""
+
+    left: np.ndarray
+    right: np.ndarray
+    feature: np.ndarray
+    number: np.ndarray  # a branch's threshold, at or below which a row goes left, or a leaf's value
+
+
+@dataclass
+class Trees:
+    """From a node, a row goes to `child`, or to the node after that if its feature is > `number`.
+
+    A leaf is its own child. It reads one feature past the last, which is minus infinity.
+    """
+
+    inputs: np.ndarray  # the features that the trees read, in float32
+    roots: np.ndarray
+    child: np.ndarray
+    feature: np.ndarray
+    number: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, trees: Iterable[Tree]) -> "Trees":
+        """The trees, renumbered so that each two siblings are neighbours."""
+        roots, parts = [0], []
+        for left, right, feature, number in trees:
+            branches = np.flatnonzero(left >= 0)
+            order = np.r_[0, np.c_[left[branches], right[branches]].ravel()]
+            place, leaf = np.argsort(order) + roots[-1], left[order] < 0
+            child = np.where(leaf, place[order], place[left[order]])
+            parts.append((child, np.where(leaf, len(inputs), feature[order]), number[order]))
+            roots.append(roots[-1] + len(order))
+        child, feature, exact = map(np.concatenate, zip(*parts, strict=True))
+        # Rounding a threshold down keeps every float32 on its side.
+        number = exact.astype(np.float32)
+        number = np.where(number > exact, np.nextafter(number, np.float32(-np.inf)), number)
+        feature = feature.astype(np.min_scalar_type(len(inputs)))
+        return cls(inputs, np.array(roots[:-1]), child.astype(np.int32), feature, number)
+
+    def leaves(self, features: np.ndarray) -> np.ndarray:
+        """The value that each tree gives each row, `(n, trees)`."""
+        n, width = len(features), len(self.inputs) + 1
+        table = np.full((n, width), -np.inf, np.float32)
+        table[:, :-1] = features[:, self.inputs]
+        nodes, starts = np.repeat(self.roots, n), np.tile(np.arange(n) * width, len(self.roots))
+        found, going = np.empty(len(nodes), np.float32), np.arange(len(nodes))
+        while len(going):
+            for _ in range(_STEPS_A_CHECK):
+                over = table.take(starts + self.feature.take(nodes)) > self.number.take(nodes)
+                nodes = np.add(self.child.take(nodes), over, dtype=np.intp)
+            found[going] = self.number.take(nodes)
+            on = np.flatnonzero(self.child.take(nodes) != nodes)
+            going, nodes, starts = going.take(on), nodes.take(on), starts.take(on)
+        return found.reshape(-1, n).T.astype(float)
+
+
+@dataclass
+class Boosted:
+    """A centre that is the sum of the trees."""
+
+    trees: Trees
+
+    @property
+    def row_cost(self) -> int:
+        """About how many numbers a row needs at once."""
+        return len(self.trees.roots)
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """`(n, 1)`."""
+        return self.trees.leaves(features).sum(axis=1, keepdims=True)
+
+
+@dataclass
+class Forest(SavesFieldsOnly):
+    """Each leaf holds one of its rows' targets, so the trees give a sample of a row's own."""
+
+    trees: Trees
+    knots: np.ndarray
+
+    @property
+    def row_cost(self) -> int:
+        """About how many numbers a row needs at once."""
+        return len(self.trees.roots)
+
+    @cached_property
+    def smoother(self) -> np.ndarray:
+        """From a sorted sample to its quantiles at the knots (Harrell and Davis, 1982)."""
+        n, levels = len(self.trees.roots), ndtr(self.knots)
+        ends = np.linspace(0, 1, n + 1)[:, None]
+        return np.diff(betainc(levels * (n + 1), (1 - levels) * (n + 1), ends), axis=0)
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """The quantiles at the knots."""
+        return np.sort(self.trees.leaves(features)) @ self.smoother

@@ -1,0 +1,1 @@
+"""A fitted regressor as an ONNX graph, from raw columns to calibrated quantiles."""

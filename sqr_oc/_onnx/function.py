@@ -1,0 +1,41 @@
+"""The way to ONNX, which is an optional dependency."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sqr_oc._support.vectors import read_levels
+
+
+def to_onnx(model: Any, quantiles: ArrayLike) -> Any:
+    """A regressor as an ONNX model, from raw columns to calibrated quantiles in the units of y.
+
+    It has one 1-D input a column, by name, or as "x0", "x1", ... for an array. Text is a string,
+    with "" for a gap. All else is a double, with NaN for a gap: a duration in seconds, and a date
+    in seconds since 1970 on the clock of its column's time zone. A row with a gap where training
+    had none gets NaN. What cannot be exported is refused by name. It needs the `onnx` extra.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its output "quantiles" is `(n, k)`, or `(n, m, k)` for m targets.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from onnxruntime import InferenceSession
+    >>> from sqr_oc import SQRRegressor, to_onnx
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> model = SQRRegressor(max_iter=30, random_state=0).fit(X, X[:, 0] + rng.normal(size=500))
+    >>> session = InferenceSession(to_onnx(model, [0.16, 0.84]).SerializeToString())
+    >>> session.run(["quantiles"], {"x0": np.array([5.0])})[0].round()
+    array([[4., 6.]])
+    """
+    if not find_spec("onnx"):
+        raise ImportError("to_onnx needs the onnx extra: pip install onnx")
+    from sqr_oc._onnx.export import export
+
+    return export(model, np.atleast_1d(read_levels(quantiles)))

@@ -1,0 +1,130 @@
+"""One run of the training loop: in this process, or on each Dask worker under DDP."""
+
+import os
+import socket
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed
+
+from sqr_oc._data.encoder import Encoder
+from sqr_oc._data.rows import Rows
+from sqr_oc._data.shards import Shard, Shards, joined
+from sqr_oc._models.protocol import History
+from sqr_oc._torch import loop
+from sqr_oc._torch.context import find_device, isolated
+from sqr_oc._torch.ensemble import Exported
+from sqr_oc._torch.feed import Feed, validation_batch
+from sqr_oc._torch.heads import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
+from sqr_oc._torch.settings import Settings
+
+_KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble}
+_TIMEOUT = timedelta(minutes=5)
+
+Trained = tuple[list[Exported], list[History]]
+
+
+@dataclass
+class Training:
+    """All that a run needs but its training rows."""
+
+    settings: Settings
+    device: Any
+    judges: list[Rows | None]  # each member's held-out rows
+    lines: np.ndarray | None  # each member's straight paths
+    start: Any
+    rng: np.random.Generator
+
+    def run(self, rows: Rows, trains: list[np.ndarray], share: float | None = None) -> Trained:
+        """Train each member on its flagged rows, which under DDP are this `share` of the table."""
+        settings, device, rng = self.settings, find_device(self.device), self.rng
+        with isolated(device):
+            generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+            kind: Any = _KINDS.get(settings.head, QuantileEnsemble)
+            ensemble = kind(rows.encoder.gates, settings, generator)
+            if self.start:
+                ensemble.resume(self.start)
+            else:
+                ensemble.quieten([column.idle for column in rows.encoder.columns])
+            if self.lines is not None:
+                ensemble.follow(self.lines)
+            validation = validation_batch(self.judges, device, rng)
+            size = max(1, round(settings.batch_size * (share or 1)))
+            batches = Feed(rows, device, rng).training_batches(trains, size)
+            shared = share is not None
+            return loop.run(ensemble, batches, validation, settings, bool(self.start), shared)
+
+    def run_on(self, shards: Shards, sample: Rows, trains: list[np.ndarray]) -> Trained:
+        """The same on all rows, less the units that `trains` leaves out of the sample."""
+        parts, workers = shards.partitions, sorted(set(shards.partitions.workers))
+        places = parts.client.gather([parts.submit(worker, _place) for worker in workers])
+        if len({process for process, _ in places}) < len(workers):
+            raise ValueError(
+                "Training across workers needs each in a process of its own. Start the cluster "
+                "with processes=True."
+            )
+        plan = _Plan(
+            self,
+            replace(
+                sample,
+                cells=sample.cells[:0],
+                coded=sample.coded.take(slice(0)),
+                weights=np.empty(0),
+                category_means=None,
+            ),
+            shards.encoders,
+            [shards.units[~train] for train in trains],
+            len(parts),
+            f"tcp://{workers[0].split('://')[-1].rpartition(':')[0]}:{places[0][1]}",
+            len(workers),
+        )
+        futures = []
+        for rank, worker in enumerate(workers):
+            own = [
+                f
+                for f, keeper in zip(parts.futures, parts.workers, strict=True)
+                if keeper == worker
+            ]
+            futures.append(parts.submit(worker, plan.run, rank, own))
+        parts.wait(futures)
+        self.rng.random()  # the workers drew from copies
+        return futures[0].result()
+
+
+@dataclass
+class _Plan:
+    training: Training
+    like: Rows
+    encoders: list[Encoder]
+    left_out: list[np.ndarray]  # each member's units
+    n_rows: int
+    address: str
+    n_workers: int
+
+    def run(self, rank: int, shards: list[Shard]) -> Trained:
+        rows, units = joined(shards, self.like, self.encoders)
+        trains = [~np.isin(units, keys) for keys in self.left_out]
+        if not np.any(trains):  # a worker must take every step, if only with weights of zero
+            trains, rows = [~train for train in trains], replace(rows, weights=0 * rows.weights)
+        distributed.init_process_group("gloo", self.address, _TIMEOUT, self.n_workers, rank)
+        try:
+            return self.training.run(rows, trains, len(rows) / self.n_rows)
+        except RuntimeError as error:
+            if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
+                raise
+            raise RuntimeError(
+                "A Dask worker died, or could not be reached, during the fit. The estimator is as "
+                "it was before. Check the workers' memory and logs, and fit again."
+            ) from error
+        finally:
+            distributed.destroy_process_group()
+
+
+def _place() -> tuple[tuple[str, int], int]:
+    """This process, and a port that is free beside it."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return (socket.gethostname(), os.getpid()), probe.getsockname()[1]

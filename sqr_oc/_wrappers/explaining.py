@@ -1,0 +1,137 @@
+"""Why a row has its median, its width or its unfamiliarity, by the user's own columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_outlier_detector
+
+from sqr_oc._data.frames import as_table, crossed, take_rows
+from sqr_oc._data.rows import Inputs
+from sqr_oc._data.sparse_cells import SparseCells
+from sqr_oc._support.chunks import chunks, sample_rows
+from sqr_oc._support.parameters import one_of
+from sqr_oc._wrappers.functions import regressor_distribution
+from sqr_oc._wrappers.nest import Nest, innermost
+from sqr_oc._wrappers.origins import names_of, origins
+
+# A row costs a prediction for each column on each path, and has about this many in all.
+_PREDICTIONS, _FEWEST_PATHS, _MOST_PATHS = 600, 8, 48
+
+
+class Explanation(NamedTuple):
+    """What `explain` found."""
+
+    values: np.ndarray
+    base: Any
+    columns: list[Any]
+
+
+def explain(
+    model: Any,
+    X: Any,
+    of: str = "median",
+    *,
+    confidence_level: float = 0.95,
+    background: Any = None,
+) -> Explanation:
+    """Share out each row's "median", interval "width" or "unfamiliarity" among the columns of X.
+
+    The first two are Shapley values, estimated along a few fixed orders of the columns, against
+    made-up rows that are spread as the training rows were. `background` gives your own rows in
+    their place. It defaults to X where those cannot be made: with a `base_estimator`, or a Pipeline
+    that mixes columns. For a classifier, "median" explains the second class's probability.
+
+    Returns
+    -------
+    (values, base, columns)
+        A named tuple. `values` is `(n, n_columns)`, and with the number `base` each row sums to
+        its median or width. For "unfamiliarity" it sums to 1, and `base` is 0. Several targets add
+        an axis after the rows, and have a `base` each.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor, explain
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 2))
+    >>> model = SQRRegressor(max_iter=30, random_state=0).fit(X, X[:, 1] + rng.normal(size=500))
+    >>> np.abs(explain(model, [[9, 9]]).values).argmax(axis=1)
+    array([1])
+    """
+    one_of("median", "width", "unfamiliarity").check("of", of)
+    nest, names = innermost(model), names_of(X)
+    sources = origins(nest, X)
+    if of == "unfamiliarity" and sources is not None and background is None:
+        blame = nest.call("explain_unfamiliar", X)
+        return Explanation(blame @ (sources[:, None] == np.arange(len(names))), 0.0, names)
+
+    def answer(outer: Nest, rows: Any) -> np.ndarray:
+        if of == "unfamiliarity":
+            return np.log(1e-300 - outer.call("score_samples", rows))
+        if hasattr(outer.core, "predict_proba") and of == "median":
+            return outer.call("predict_proba", rows)[:, 1]
+        law = regressor_distribution(outer, rows)
+        return law.median() if of == "median" else np.diff(law.interval(confidence_level))[..., 0]
+
+    fitted: Any = getattr(nest.core, "_fitted", None)
+    outer = Nest.open(model)
+    made_up = fitted and fitted.margins and not fitted.base and len(outer.steps) == len(nest.steps)
+    if (
+        made_up
+        and not is_outlier_detector(outer.core)
+        and sources is not None
+        and background is None
+    ):
+        bare, cells = replace(outer, steps=[]), np.asarray(nest.call("_cells", X), float)
+        values, base = _shapley(
+            lambda rows: answer(bare, Inputs(rows)), cells, fitted.margins.typical(), sources
+        )
+        return Explanation(_padded(values, len(names)), base, names)
+
+    rows, others = (_dense(as_table(part)) for part in (X, X if background is None else background))
+    if len(others) < 2 and background is None:
+        raise ValueError(
+            "This model cannot make up rows to compare one row with. Pass background=, such as "
+            "some of the training rows."
+        )
+    values, base = _shapley(lambda part: answer(outer, part), rows, others, np.arange(len(names)))
+    if of == "unfamiliarity":
+        values, base = values.clip(0) + 1e-12, 0.0
+        values /= values.sum(axis=1, keepdims=True)
+    return Explanation(values, base, names)
+
+
+def _shapley(
+    answer: Callable[[Any], np.ndarray], rows: Any, others: Any, sources: np.ndarray
+) -> tuple[np.ndarray, Any]:
+    """Walk from other rows to each row, one source at a time, and credit each with its step."""
+    rng, count = np.random.default_rng(0), sources.max() + 1
+    n_paths = np.clip(_PREDICTIONS // count, _FEWEST_PATHS, _MOST_PATHS)
+    starts = np.resize(sample_rows(len(others), n_paths, rng), n_paths)
+    places = np.array([rng.permutation(count) for _ in starts])
+    places[1::2] = count - 1 - places[::2][: n_paths // 2]  # each order, and its reverse
+    taken = (places[:, None, sources] < np.arange(count + 1)[:, None]).reshape(-1, len(sources))
+    starts, found = np.repeat(starts, count + 1), []
+    for part in chunks(len(rows), taken.size // 8, least=1):
+        own = np.arange(part.start, part.stop)
+        mixed = crossed(
+            take_rows(rows, np.repeat(own, len(taken))),
+            take_rows(others, np.tile(starts, len(own))),
+            np.tile(taken, (len(own), 1)),
+        )
+        walks = answer(mixed)
+        walks = walks.reshape(len(own), n_paths, count + 1, *walks.shape[1:])
+        steps = np.diff(walks, axis=2)[:, np.arange(n_paths)[:, None], places]
+        found.append(np.moveaxis(steps.mean(axis=1), 1, -1))
+    return np.concatenate(found), walks[0, :, 0].mean(axis=0)
+
+
+def _padded(values: np.ndarray, count: int) -> np.ndarray:
+    """With zeros for the last columns, if a Pipeline dropped them."""
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, count - values.shape[-1])])
+
+
+def _dense(table: Any) -> Any:
+    return np.asarray(table) if isinstance(table, SparseCells) else table

@@ -1,0 +1,192 @@
+"""Frames as people bring them."""
+
+import datetime
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from sqr_oc import AdaptiveIntervalRegressor, TransformedQuantileRegressor, predict_frame
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.frames import as_table
+from tests.helpers import mixed, numbers, quick
+
+pytestmark = pytest.mark.usefixtures("few_hinges")
+VALUES = np.random.default_rng(0).uniform(500, 5000, 60).round(2)
+DAYS = pd.Series(pd.Timestamp("2010") + pd.to_timedelta(VALUES, "D"))
+
+
+def read(X, **given):
+    columns = Columns.of(as_table(X), **given)
+    return columns, columns.read(as_table(X))
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda X: X, pl.from_pandas, pa.table, lambda X: X.astype(object)]
+)
+def test_every_library_gives_the_same_seconds(convert):
+    when = pd.to_datetime(["2024-03-31 12:00", None])
+    X = pd.DataFrame({"plain": when, "zoned": when.tz_localize("Europe/Paris"), "day": when.date})
+    X = X.assign(clock=[datetime.time(1, 30), None], wait=pd.to_timedelta(["2h", None]))
+    columns, cells = read(convert(X))
+    noon = datetime.datetime(2024, 3, 31, 12, tzinfo=datetime.UTC).timestamp()
+    np.testing.assert_array_equal(cells, [[noon, noon, noon - 43_200, 5400, 7200], [np.nan] * 5])
+    elsewhere = X.assign(zoned=X["zoned"].dt.tz_convert("Asia/Tokyo"))
+    np.testing.assert_array_equal(columns.read(convert(elsewhere)), cells)
+
+
+def test_hour_weekday_and_trend_are_learned_and_blame_names_the_date():
+    rng = np.random.default_rng(0)
+    when = pd.Timestamp("2022") + pd.to_timedelta(rng.integers(5000, size=2500), "h")
+    centre = np.asarray((when.hour > 17) + 2 * (when.weekday == 2) + when.dayofyear / 100)
+    X = pd.DataFrame({"x": rng.random(2500), "when": when})
+    model = quick(max_iter=20).fit(X[:2000], centre[:2000] + 0.2 * rng.normal(size=2000))
+    assert np.std(model.predict(X[2000:]) - centre[2000:]) < 0.12
+    assert model.columns_ == {"x": "number", "when": "date (day, week)"}
+    assert model.explain_unfamiliar(X[:1].assign(when=pd.Timestamp("1970"))).argmax() == 1
+
+
+NUMBERS = ["{:,.2f}", "${:,.0f}", "{:.1f} €", "{:.0f}%", "{:.2f} kg", "{:.0f}g", "({:,.2f})"]
+NUMBERS += [
+    "USD {:,.2f}",
+    "-£{:.2f}",
+    "{:.0f} m²",
+    "<{:.1f}",
+    "R$ {:.2f}",
+    "{:.1f}°C",
+    "{:.0f} sq ft",
+]
+DATES = [
+    "%d %b %Y",
+    "%m/%d/%y",
+    "%d.%m.%Y %H:%M",
+    "%A, %B %d, %Y",
+    "%b-%y",
+    "%Y-%m",
+    "%H:%M",
+    "%d%b%Y",
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *([form.format(value) for value in VALUES] for form in NUMBERS),
+        *(DAYS.dt.strftime(form).tolist() for form in DATES),
+        [f"{value:.2f}".replace(".", ",") for value in VALUES],
+        [f"{value:,.2f}".replace(",", "\xa0").replace(".", ",") for value in VALUES],
+    ],
+    ids=lambda text: text[0],
+)
+def test_text_that_hides_numbers_or_dates_is_refused(text):
+    X = pd.DataFrame({"price": text})
+    with pytest.raises(ValueError, match=r"'price' holds .* as text.*categorical_features"):
+        read(X)
+    assert read(X, categorical_features=["price"])[0][0].kind == "category"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "A{0}",
+        "INV-{0}",
+        "0{0}",
+        "{0}{1}",
+        "{0} {1}{2}",
+        "{0}-1234",
+        "10.0.{0}.1",
+        "{0} Main Street",
+        "SW{0} 1AA",
+    ],
+)
+def test_identifiers_and_postcodes_go_in(form):
+    pairs = zip(VALUES.astype(int), "ABCDEFHJNPRX" * 5, "QZYUI" * 12, strict=True)
+    assert (
+        read(pd.DataFrame({"id": [form.format(*pair) for pair in pairs]}))[0][0].kind == "category"
+    )
+
+
+def test_whole_numbers_saved_as_text_are_numbers():
+    counts = np.random.default_rng(0).integers(2000, size=300)
+    np.testing.assert_array_equal(read(pd.DataFrame({"a": counts.astype(str)}))[1][:, 0], counts)
+
+
+@pytest.mark.parametrize("reader", [pd.read_csv, pl.read_csv])
+def test_a_postcode_that_lost_its_zero_is_named(reader):
+    columns, _ = read(pd.DataFrame({"zip": ["02134", "10001"]}))
+    with pytest.raises(ValueError, match=r"'zip' has the label '2134' where fit had '02134'"):
+        columns.read(reader(io.BytesIO(b"zip\n10001\n02134\n")))
+
+
+@pytest.mark.parametrize("chosen", [["b"], "b", [1], [-1], [False, True], np.array([False, True])])
+def test_categorical_features_replace_the_guess(chosen):
+    X = pd.DataFrame({"a": ["01", "02", "03"], "b": [7, np.nan, 3]})
+    _, cells = read(X, categorical_features=chosen)
+    np.testing.assert_array_equal(cells, [[1, 1], [2, np.nan], [3, 0]])
+
+
+@pytest.mark.parametrize("chosen", [["c"], [2], [True]])
+def test_wrong_categorical_features_are_named(chosen):
+    with pytest.raises(ValueError, match="categorical_features"):
+        read(pd.DataFrame({"a": [1], "b": [2]}), categorical_features=chosen)
+
+
+@pytest.mark.parametrize("later", ["late", 3.5, pd.Timestamp("2020")])
+def test_a_column_that_was_empty_changes_no_prediction(later):
+    X, y = mixed(100)
+    model = quick().fit(X.assign(extra=None), y)
+    found = predict_frame(model, X.assign(extra=later))
+    assert model.columns_["extra"] == "empty"
+    np.testing.assert_allclose(found["prediction"], model.predict(X.assign(extra=None)))
+
+
+@pytest.mark.parametrize("model", [quick(), TransformedQuantileRegressor(quick())])
+def test_a_target_in_another_order_gets_a_warning(model):
+    X, y = mixed(60)
+    with pytest.warns(UserWarning, match=r"y has the index of X in another order"):
+        model.fit(X, pd.Series(y, X.index).sort_index())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n_members": 10**6},
+        {"hidden_layer_sizes": (10**6,)},
+        {"n_members": 999, "hidden_layer_sizes": (999, 999)},
+    ],
+)
+def test_a_network_beyond_the_limits_is_refused(settings):
+    with pytest.raises(ValueError, match=r"n_members|hidden_layer_sizes"):
+        quick(**settings).fit(*numbers(50))
+
+
+def test_one_long_cell_adds_only_itself():
+    X = pd.DataFrame({"note": ["x" * 20_000, *(f"n{i}" for i in range(500))]})
+    assert len(pickle.dumps(read(X)[0])) < 30_000
+
+
+def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):
+    rng, (n, d), sizes = np.random.default_rng(0), (45_000, 30), []
+    X = sparse.csr_array((rng.random(n), (np.arange(n), rng.integers(d, size=n))), (n, d))
+    y = X @ np.arange(d) + rng.random(n)
+    for kind in sparse.csr_array, sparse.csc_array:
+
+        def counted(matrix, original=kind.toarray):
+            sizes.append(np.prod(matrix.shape))
+            return original(matrix)
+
+        monkeypatch.setattr(kind, "toarray", counted)
+    assert quick(max_iter=2, n_members=1, batch_size=500).fit(X, y).score(X, y) > 0.98
+    assert 0 < max(sizes) < n * d / 2
+
+
+def test_a_default_part_takes_parameters():
+    model = TransformedQuantileRegressor().set_params(regressor__max_iter=2, transformer__offset=1)
+    assert (model.regressor.max_iter, model.regressor.random_state) == (2, 0)
+    assert model.transformer.offset == 1
+    assert AdaptiveIntervalRegressor().set_params(estimator__max_iter=2).estimator.max_iter == 2
