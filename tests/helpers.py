@@ -69,9 +69,9 @@ def mixed(n, seed=0):
 def rules(n, seed=0):
     """A price list: exact steps, which suit trees."""
     rng = np.random.default_rng(seed)
-    X = rng.integers(12, size=(n, 4)).astype(float)
-    y = 3 * (X[:, 0] % 3 == 0) * (X[:, 1] > 4) + 2 * (X[:, 2] % 2) * (X[:, 3] % 5 < 2)
-    return X, 10 + y + 0.1 * rng.normal(size=n)
+    X = 2 * rng.integers(48, size=(n, 4)).astype(float)
+    y = 2 * (X[:, 0] // 17) + 6 * (X[:, 1] > 33) * (1 + (X[:, 2] > 70)) + 3 * (X[:, 3] % 50 > 20)
+    return X, 10 + y + 0.05 * rng.normal(size=n)
 
 
 def target_for(name, y):

@@ -58,7 +58,7 @@ def test_a_lazy_prediction_uses_the_model_as_it_was_at_the_call():
 
 
 def test_a_fit_across_workers_matches_one_process(client, monkeypatch):
-    monkeypatch.setattr("sqr_oc._data.partitions._SAMPLE", 1500)
+    monkeypatch.setattr("sqr_oc._data.partitions._SAMPLE", 4000)
     rng = np.random.default_rng(0)
 
     def shops(n, seed):

@@ -20,8 +20,13 @@ _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
 _WIDE = 100
 
 
-def measure(columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> Columns:
-    """Scales and bins come from a sample of the rows; gaps, ranges and categories from all."""
+def measure(
+    columns: Columns, cells: np.ndarray, rng: np.random.Generator, stands_for: float = 1
+) -> Columns:
+    """Scales and bins come from a sample of the rows; gaps, ranges and categories from all.
+
+    If the cells are a sample themselves, each row `stands_for` this many.
+    """
     n_rows, n_columns = cells.shape
     has_gaps = np.zeros(n_columns, bool)
     low, high = np.full((2, n_columns), np.nan)
@@ -37,7 +42,7 @@ def measure(columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> Co
     for j, column in enumerate(columns):
         column = replace(column, has_gaps=bool(has_gaps[j]), low=float(low[j]), high=float(high[j]))
         if column.kind == "category":
-            _count_categories(column, cells[:, j], tries, most)
+            _count_categories(column, cells[:, j], tries, most, stands_for)
         else:
             # The extremes keep a column that varies outside the sample from looking constant.
             extremes = [column.low, column.high] if n_rows > len(sample) else []
@@ -51,9 +56,11 @@ def measure(columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> Co
     return replace(columns, records=records)
 
 
-def _count_categories(column: Column, codes: np.ndarray, tries: int, most: int) -> None:
+def _count_categories(
+    column: Column, codes: np.ndarray, tries: int, most: int, stands_for: float
+) -> None:
     counts = np.bincount(codes[codes >= 0].astype(int), minlength=column.n_categories)
-    count = np.clip(np.sum(counts >= _ROWS_AN_INDICATOR), COMMON, most)
+    count = np.clip(np.sum(stands_for * counts >= _ROWS_AN_INDICATOR), COMMON, most)
     column.indicators = np.argsort(-counts, kind="stable")[:count].tolist()
     column.ordinary = [float(code) for code in column.indicators[:tries]]
 

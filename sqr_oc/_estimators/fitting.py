@@ -103,8 +103,10 @@ def _target_names(y: Any) -> list[str] | None:
 def _measured(table: Table, shards: Shards | None, seed: int) -> Columns:
     columns = table.columns
     known = table.cells if columns.time is not None else table.cells[: table.n_training]
-    known = np.r_[known, shards.read(columns)] if shards else known
-    return measure(columns, known, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    if shards:
+        return measure(columns, np.r_[known, shards.read(columns)], rng, len(shards.Y) / len(known))
+    return measure(columns, known, rng)
 
 
 def _codings(

@@ -58,7 +58,7 @@ class Sketch:
     def of(cls, features: np.ndarray, rng: np.random.Generator) -> "Sketch":
         """On the scale of these first rows."""
         centre = np.median(features, axis=0)
-        spread = np.quantile(np.abs(features - centre), 0.9, axis=0)
+        spread = np.quantile(np.abs(features - centre), 0.99, axis=0)
         spread = np.where(spread > 0, spread, np.where(centre, np.abs(centre), 1))
         directions = rng.standard_normal((len(centre), _PROJECTIONS)) / spread[:, None]
         return cls(centre, directions * _FINER / np.sqrt(len(centre)))

@@ -26,6 +26,15 @@ _PROBED, _PROBE_ROWS, _PROBE_GAIN = 50_000, 15_000, 0.002
 _FALLING = 0.03
 _CHANCE = 1.5  # over the number of held-out rows
 _HUBER = 3.0
+# A target this well predicted may follow exact rules, which need trees that hold nothing back.
+_PRECISE = 0.08
+_EXACT: dict[str, Any] = {
+    "objective": "l2",
+    "feature_fraction": 1,
+    "min_data_in_leaf": 3,
+    "lambda_l2": 0,
+}
+_EXACT |= {"learning_rate": 0.2, "num_leaves": 16, "most_rounds": 400}
 
 
 class Candidate(NamedTuple):
@@ -67,6 +76,8 @@ class BlendingLearner:
         if large and not self.thorough and not trial.errors_have_pattern():
             return
         yield trial.boosting()
+        if self.thorough or trial.usual_error < _PRECISE:
+            yield trial.boosting(**_EXACT)
         yield trial.forest(*((96, 192) if self.thorough else (24, 64)))
         if self.thorough:
             yield trial.boosting(num_leaves=8, bagging_fraction=0.7, bagging_freq=1)
@@ -94,6 +105,7 @@ class _Trial:
         low, high = rows.aimed().limits()
         ends = high[low == -np.inf].max(initial=-np.inf), low[high == np.inf].min(initial=np.inf)
         self.judges = Judges(rows.aimed().take((index, 0)).jittered(rng), rows.weights[index], ends)
+        self.usual_error = np.median(np.abs(self.judges.y - self.values[:, len(self.knots) // 2]))
 
     def run(self, candidates: Iterable[Candidate]) -> Learned:
         """Keep each candidate that lowers the loss of those kept before it."""
@@ -140,8 +152,7 @@ class _Trial:
 
     def boosting(self, **settings: Any) -> Candidate:
         """Boosted trees under Huber's loss, which bends where the network's errors are large."""
-        errors = np.abs(self.judges.y - self.values[:, len(self.knots) // 2])
-        settings |= {"objective": "huber", "alpha": _HUBER * np.median(errors) + 1e-9}
+        settings = {"objective": "huber", "alpha": _HUBER * self.usual_error + 1e-9} | settings
         grower, y = self.grower, self.rows.aimed().middle[self.grower.index, 0].clip(-6, 6)
         grower.rounds = []
         held_out = (

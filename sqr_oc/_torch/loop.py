@@ -58,7 +58,7 @@ def run(
     """
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
     weights = optimiser.weights
-    losses_of = DistributedDataParallel(model, broadcast_buffers=False) if shared else model
+    losses_of = DistributedDataParallel(model) if shared else model
     average, waited = weights.clone(), 0
     losses: list[float] = []
     best = [_Best(weights.clone()) for _ in range(model.n_targets)]
