@@ -41,6 +41,38 @@ def whole(shape: tuple[int, int], threads: int) -> dict[str, float]:
     return {"fit s": seconds, "input MB": X.nbytes / 1e6, "peak MB": peak, **quality(model)}
 
 
+def growth() -> None:
+    """Ten times as much of one thing. Memory is NumPy's peak, from a second fit."""
+
+    def cost(n_rows: int = 50_000, n_columns: int = 20, n_labels: int = 0, by: str = "") -> dict:
+        (X, y), rows = friedman(n_rows, 0, n_columns), np.arange(n_rows)
+        X = np.c_[X, rows if by == "time" else rows % max(n_labels, 1)]
+        model = SQRRegressor(
+            categorical_features=[-1] if n_labels else None,
+            time_column=-1 if by == "time" else None,
+            random_state=0,
+        )
+        given = {"groups": rows // 20} if by == "groups" else {}
+        start = time.perf_counter()
+        model.fit(X, y, **given)
+        seconds = time.perf_counter() - start
+        tracemalloc.start()
+        model.set_params(max_iter=1, batch_size=2048).fit(X, y, **given)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        return {"s": seconds, "MB": peak}
+
+    plain, many = cost(), {"n_rows": 500_000}
+    pairs = {
+        "rows": (plain, cost(**many)),
+        "columns": (plain, cost(n_columns=200)),
+        "categories": (cost(n_labels=1000), cost(n_labels=10_000)),
+        **{f"rows, with {by}": (cost(by=by), cost(**many, by=by)) for by in ["groups", "time"]},
+    }
+    table = {name: a | {f"{key} x": b[key] / a[key] for key in a} for name, (a, b) in pairs.items()}
+    show("From 50,000 x 20, and the factors at ten times as many", pd.DataFrame(table).T)
+
+
 def mapped() -> None:
     X, y = friedman(500_000, 0, 100)
     with tempfile.TemporaryDirectory() as folder:
@@ -65,12 +97,19 @@ def pieces() -> None:
 
 
 def main() -> None:
-    threads = parser(__doc__).parse_args().threads
-    torch.set_num_threads(threads)
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        show("One fit", pd.DataFrame({s: pool.apply(whole, (s, threads)) for s in SHAPES}).T)
-    mapped()
-    pieces()
+    def sizes() -> None:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            found = {shape: pool.apply(whole, (shape, args.threads)) for shape in SHAPES}
+        show("One fit", pd.DataFrame(found).T)
+
+    parts = {"growth": growth, "sizes": sizes, "mapped": mapped, "pieces": pieces}
+    options = parser(__doc__)
+    options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    args = options.parse_args()
+    torch.set_num_threads(args.threads)
+    SQRRegressor(max_iter=1).fit(*friedman(100, 0))  # imports are not part of a fit
+    for part in args.parts:
+        parts[part]()
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def peer(name: str, args: Namespace) -> Callable[..., Any]:
 def large(args: Namespace) -> None:
     (X, y), (X_test, y_test) = friedman(200_000, 0), friedman(100_000, 1)
     best, rows = crps(y_test, friedman_quantiles(X_test, LEVELS)), {}
-    for name in ["sqr_oc", "lightgbm", "xgboost", "catboost"]:
+    for name in ["sqr_oc", *args.peers]:
         fit, predict = timed(peer(name, args), X, y, LEVELS, 0, args.threads)
         batch, quantiles = timed(predict, X_test, repeats=3 if fit < 60 else 1)
         one = 1000 * timed(predict, X_test[:1], repeats=300)[0]
@@ -111,6 +111,7 @@ def main() -> None:
         default=1.0,
         help="of XGBoost's and CatBoost's trees, to save time",
     )
+    options.add_argument("--peers", nargs="+", default=["lightgbm", "xgboost", "catboost"])
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     with threadpool_limits(args.threads):

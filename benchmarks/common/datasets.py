@@ -44,6 +44,9 @@ _R_UNSEEN = {
     "test_scores": ("AER", "CollegeDistance", "score", []),
     "teaching": ("AER", "TeachingRatings", "eval", []),
     "quakes": ("datasets", "quakes", "stations", []),
+    "fuel": ("ggplot2", "mpg", "hwy", ["cty"]),
+    "hours_worked": ("Ecdat", "Workinghours", "hours", []),
+    "medical_costs": ("Ecdat", "MedExp", "med", []),
 }
 SUITES = {"ten": TEN, "tuning": (*_R_TUNING, "diabetes"), "unseen": tuple(_R_UNSEEN)}
 

@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -70,3 +71,14 @@ def test_table_2_runs_on_colour_images(name, tmp_path):
     found = table2.measure(tmp_path, tmp_path / "results", name, 0, "OCs, bottom 100")
     # The test images are the training ones, so the five that it has seen score exactly zero.
     assert found["auc"] == 1
+
+
+@pytest.mark.parametrize("name", ["cifar10", "svhn"])
+def test_one_command_runs_a_colour_data_set(name, tmp_path, monkeypatch, capsys):
+    write(name, tmp_path / name)
+    given = f"--data {name} --splits 0 --no-rivals --threads 1 --data-dir . --results ."
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["table2", *given.split()])
+    monkeypatch.setattr(table2, "OURS", {"bottom": table2.OURS["OCs, bottom 100"]})
+    table2.main()
+    assert re.search(r"\nbottom +1.000", capsys.readouterr().out)
