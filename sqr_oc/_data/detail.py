@@ -67,7 +67,9 @@ def with_detail(
 
 def as_labels(x: np.ndarray) -> np.ndarray:
     """Small numbers as float32 has them, so that a table saved that way gives the same answers."""
-    return np.where(np.abs(x) < EXACT, x.clip(-EXACT, EXACT).astype(np.float32), x).astype(float)
+    labels, small = x.astype(float), np.abs(x) < EXACT
+    labels[small] = x[small].astype(np.float32)
+    return labels
 
 
 def _periods(x: np.ndarray, y: np.ndarray, n_values: int) -> list[float]:

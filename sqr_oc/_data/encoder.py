@@ -82,7 +82,7 @@ class Encoder(SavesFieldsOnly):
         """Flags the features of idle columns."""
         return np.array([*(column.idle for column in self.columns), False])[self.owners]
 
-    @property
+    @cached_property
     def n_means(self) -> int:
         """The number of features that are category means."""
         return sum(len(tally) - 1 for tally in self.tallies.values())
@@ -108,8 +108,15 @@ class Encoder(SavesFieldsOnly):
 
     def category_means(self, cells: np.ndarray) -> np.ndarray:
         """`(n, n_means)`, shrunk towards 0."""
-        means = [self.means_by_slot(j)[self._slots(cells, j)] for j in self.tallies]
-        return np.hstack([np.empty((len(cells), 0)), *means])
+        if not self.tallies:
+            return np.empty((len(cells), 0))
+        table, starts, columns = self._all_means
+        codes = cells[:, columns].astype(float)
+        for i, j in enumerate(self.tallies):
+            if self.columns[j].recurring is not None:
+                codes[:, i] = self._slots(cells, j)
+        slots = np.where(codes >= 0, codes + starts[:-1], starts[1:] - 1).astype(int)
+        return table[slots].reshape(len(cells), self.n_means)
 
     def means_by_slot(self, j: int) -> np.ndarray:
         """`(slots, targets)`, for a column that has a tally."""
@@ -171,11 +178,17 @@ class Encoder(SavesFieldsOnly):
         inputs, gain, shift = np.array(ramps).reshape(-1, 3).T
         return inputs.astype(int), self.ramp_height * gain, self.ramp_height * shift
 
+    @cached_property
+    def _all_means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every tally's means in one table, where each starts in it, and whose they are."""
+        parts = [self.means_by_slot(j) for j in self.tallies]
+        return np.vstack(parts), np.cumsum([0, *map(len, parts)]), np.array([*self.tallies])
+
     def _slots(self, cells: np.ndarray, j: int) -> np.ndarray:
         """Gaps and unseen values share a tally's last slot, which stays empty."""
         codes, values = cells[:, j], self.columns[j].recurring
         if values is not None:
             codes = as_labels(codes)
-            places = values.searchsorted(codes).clip(max=len(values) - 1)
+            places = values[:-1].searchsorted(codes)
             codes = np.where(values[places] == codes, places, -1)
         return np.where(codes >= 0, codes, self.tallies[j].shape[1] - 1).astype(int)

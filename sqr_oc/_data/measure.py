@@ -13,7 +13,7 @@ _SAMPLE = 20_000
 # A category's indicator gives it a vector of its own in the first layer: its embedding. The most
 # frequent always get one, and so do further ones that have rows enough to learn it from.
 _ROWS_AN_INDICATOR, _MAX_INDICATORS = 30, 256
-_MAX_BINS = 16
+_MIN_BINS, _MAX_BINS, _ROWS_A_BIN = 8, 16, 150
 _MAX_RAMPS = 192
 _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
 # Each ordinary value costs blame a scoring of all rows, so a wide table keeps only one a column.
@@ -93,7 +93,10 @@ def _place_ramps(records: list[Column], cells: np.ndarray) -> None:
                 z = (cells[:, j].astype(float) - column.centre) / column.scale
             z = soften(np.where(np.isnan(z), 0, z))
             graded += [(column, z)] * (len(np.unique(z)) > 2)
-    n_bins = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))
-    for column, z in graded if n_bins > 1 else []:
+    most = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))
+    # Few rows bear fewer bins, unless each bin would be one of the column's few values.
+    borne = min(most, max(_MIN_BINS, len(cells) // _ROWS_A_BIN))
+    for column, z in graded if most > 1 else []:
+        n_bins = most if len(np.unique(z)) <= most else borne
         edges = np.quantile(z, np.linspace(0, 1, n_bins + 1), method="inverted_cdf")
         column.edges = edges[np.r_[True, np.diff(edges) > 1e-9]].tolist()

@@ -55,10 +55,10 @@ def learner(
     if piece or constrained or head is None or is_classifier(estimator):
         return network(Growth(members=3) if best else Growth())
     if best:
-        larger = [Growth(2, 3, 2, 0.6, may_mix=False)]
-        return BlendingLearner(
-            network(Growth(members=3)), [*map(network, larger)], True, n_threads()
-        )
+        wide = Growth(4, 2, rate=0.7, whole=1, may_mix=False)
+        noisy = Growth(2, 1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)
+        core = network(Growth(members=2, whole=2))
+        return BlendingLearner(core, [network(wide), network(noisy)], True, n_threads())
     if budgeted or estimator.effort == "fast":
         return network()
     return BlendingLearner(network(), [network(Growth(2, 2.5, may_mix=False))], False, n_threads())

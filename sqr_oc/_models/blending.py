@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,11 @@ _EXACT: dict[str, Any] = {
     "lambda_l2": 0,
 }
 _EXACT |= {"learning_rate": 0.2, "num_leaves": 16, "most_rounds": 400}
+_SLOW: dict[str, Any] = {"learning_rate": 0.025, "most_rounds": 2000, "min_data_in_leaf": 4}
+_SLOW |= {"feature_fraction_bynode": 0.5, "bagging_fraction": 0.8, "bagging_freq": 1}
+_SLOW |= {"max_bin": 1023}
+# With a median error this large, in units of the target's spread, larger networks find no more.
+_NOISY = 0.33
 
 
 class Candidate(NamedTuple):
@@ -80,9 +85,15 @@ class BlendingLearner:
             yield trial.boosting(**_EXACT)
         yield trial.forest(*((96, 192) if self.thorough else (24, 64)))
         if self.thorough:
-            yield trial.boosting(num_leaves=8, bagging_fraction=0.7, bagging_freq=1)
-        humped = isinstance(trial.core.model, MixtureNetwork)
-        if not humped and (self.thorough or trial.still_falling()):
+            share = min(0.7, 200 / len(trial.grower.inputs))
+            yield trial.boosting(**_SLOW, feature_fraction=share)
+        if isinstance(trial.core.model, MixtureNetwork):
+            return
+        if self.thorough and trial.usual_error < _NOISY:
+            # Held-out rows see single members, and so understate what one more ensemble adds.
+            for learner in self.larger:
+                yield trial.network(learner)._replace(least_gain=-np.inf)
+        elif trial.still_falling():
             yield from map(trial.network, self.larger)
 
 
@@ -111,7 +122,7 @@ class _Trial:
         """Keep each candidate that lowers the loss of those kept before it."""
         parts: list[Any] = [self.core.model]
         values, weights = [self.values], None
-        floor = _HUMPS_GAIN * isinstance(self.core.model, MixtureNetwork)
+        floor = _HUMPS_GAIN if isinstance(self.core.model, MixtureNetwork) else -np.inf
 
         @cache
         def loss_without(n_rows: int, n_parts: int) -> float:
@@ -143,12 +154,16 @@ class _Trial:
         return self.core._replace(model=Blend(parts, weights), held_out=held_out)
 
     def line(self) -> Candidate:
-        """Ridge regression."""
+        """Ridge regression, or if few columns matter, a second one that leans on those."""
         trains, held = map(list, zip(*self.tests, strict=True))
-        *judged, final = map(
-            Line, ridge_lines(self.rows, [*trains, self.splits.learned], held, self.rng)
-        )
-        return Candidate([np.concatenate([*map(_values, judged, held)])], lambda: final)
+        fit = partial(ridge_lines, self.rows, [*trains, self.splits.learned], held, self.rng)
+
+        def values(lines: np.ndarray) -> np.ndarray:
+            return np.concatenate([*map(_values, map(Line, lines), held)])
+
+        both = [first := fit(), fit(first)] if len(self.rows) < _PROBED else [fit()]
+        best = min(both, key=lambda lines: np.abs(values(lines)[:, 0] - self.judges.y).mean())
+        return Candidate([values(best)], lambda: Line(best[-1]))
 
     def boosting(self, **settings: Any) -> Candidate:
         """Boosted trees under Huber's loss, which bends where the network's errors are large."""

@@ -10,7 +10,7 @@ from scipy.special import betainc, ndtr
 
 from sqr_oc._support.saving import SavesFieldsOnly
 
-_STEPS_A_CHECK = 4
+_STEPS_A_CHECK, _FEW_NODES = 4, 80_000
 
 
 class Tree(NamedTuple):
@@ -58,6 +58,8 @@ class Trees:
         n, width = len(features), len(self.inputs) + 1
         table = np.full((n, width), -np.inf, np.float32)
         table[:, :-1] = features[:, self.inputs]
+        if n == 1 and len(self.child) <= _FEW_NODES:
+            return self._leaves_of_one(table[0])
         nodes, starts = np.repeat(self.roots, n), np.tile(np.arange(n) * width, len(self.roots))
         found, going = np.empty(len(nodes), np.float32), np.arange(len(nodes))
         while len(going):
@@ -68,6 +70,14 @@ class Trees:
             on = np.flatnonzero(self.child.take(nodes) != nodes)
             going, nodes, starts = going.take(on), nodes.take(on), starts.take(on)
         return found.reshape(-1, n).T.astype(float)
+
+    def _leaves_of_one(self, row: np.ndarray) -> np.ndarray:
+        """Deciding every node at once takes fewer calls than going down a level at a time."""
+        onward = np.add(self.child, row.take(self.feature) > self.number, dtype=np.intp)
+        nodes = self.roots
+        while (onward[nodes] != nodes).any():
+            nodes = onward[onward[onward[onward[nodes]]]]
+        return self.number[nodes][None].astype(float)
 
 
 @dataclass

@@ -45,10 +45,10 @@ class NetworkLearner:
         held = [rows.held_out(split, splits) for split in splits.held_out]
         wanted = self.n_members * self.growth.members
         n_judged = len(held) if splits.refit else max(len(held), wanted)
-        if start and start[0].n_members != n_judged:
+        n_members = n_judged + (wanted if splits.refit else self.n_members * self.growth.whole)
+        if start and start[0].n_members != n_members:
             raise ValueError("cv or effort changed since the last fit, so training cannot resume.")
         n_columns = len(rows.encoder.standardiser.owners)
-        n_members = n_judged + wanted * splits.refit
         settings = resolve(self.parameters, n_members, self.n_rows, n_columns, self.n_seen)
         settings = replace(
             settings, by_chance=rows.by_chance, by_pinball=rows.by_pinball, signs=rows.encoder.signs
@@ -101,7 +101,7 @@ class _Job:
         found = []
         for network, history in zip(networks, histories, strict=True):
             judged = network.members(slice(self.n_judged)) if extra else network
-            final = network.members(slice(self.n_judged, None)) if extra else network
+            final = network.members(slice(self.n_judged, None)) if splits.refit else network
             held_out = [_held_out(judged, own, slice(i, None, n)) for i, own in enumerate(held)]
             found.append(Learned(final, held_out, history))
         return found

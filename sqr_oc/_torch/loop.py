@@ -69,7 +69,7 @@ def run(
 
     with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
         while (done := len(losses)) < settings.steps and (
-            waited < _PATIENCE or done < _LEAST_STEPS
+            waited < _PATIENCE or done < _LEAST_STEPS or settings.patient
         ):
             # Noisy tables peak early, so the checks start close together.
             stop = min(settings.steps, done + max(10, min(done // 5, settings.steps // 30)))

@@ -36,6 +36,7 @@ class Settings:
     by_chance: tuple[bool, ...] = (False,)  # for each target, as in `TargetCoding`
     by_pinball: tuple[bool, ...] = (True,)
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
+    patient: bool = False
 
     def checked(self, n_features: int) -> "Settings":
         """These settings, unless the ensemble would not fit in memory."""
@@ -57,6 +58,9 @@ class Growth:
     steps: float = 1.0
     members: int = 1
     rate: float = 1.0
+    whole: int = 0  # further members, as a multiple too, that hold no rows out
+    noise: float = 1.0
+    patient: bool = False  # whether to take every step, as the rate's last fall may yet help
     may_mix: bool = True  # whether several humps may call for a mixture
 
     def of(self, settings: Settings) -> Settings:
@@ -67,6 +71,8 @@ class Growth:
             hidden_layer_sizes=tuple(sizes),
             steps=round(settings.steps * self.steps),
             learning_rate=settings.learning_rate * self.rate,
+            noise=settings.noise * self.noise,
+            patient=self.patient,
         )
 
 

@@ -5,6 +5,7 @@ import socket
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import torch
@@ -78,7 +79,7 @@ class Training:
             shards.encoders,
             [shards.units[~train] for train in trains],
             len(parts),
-            f"tcp://{workers[0].split('://')[-1].rpartition(':')[0]}:{places[0][1]}",
+            f"tcp://{urlsplit(workers[0]).hostname}:{places[0][1]}",
             len(workers),
         )
         futures = []
@@ -109,6 +110,8 @@ class _Plan:
         trains = [~np.isin(units, keys) for keys in self.left_out]
         if not np.any(trains):  # a worker must take every step, if only with weights of zero
             trains, rows = [~train for train in trains], replace(rows, weights=0 * rows.weights)
+        if self.n_workers == 1:
+            return self.training.run(rows, trains)
         distributed.init_process_group("gloo", self.address, _TIMEOUT, self.n_workers, rank)
         try:
             return self.training.run(rows, trains, len(rows) / self.n_rows)

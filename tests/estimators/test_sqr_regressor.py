@@ -42,7 +42,6 @@ def test_defaults_recover_known_quantiles(case):
         assert 0.85 < coverage(y[rows], model.predict_interval(X[rows], 0.9)) < 0.95
 
 
-@pytest.mark.xfail(strict=True, reason="a network alone is 4% behind; it needs a linear model")
 def test_defaults_beat_ridge_when_few_of_many_columns_matter():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2400, 60))
