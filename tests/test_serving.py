@@ -1,6 +1,7 @@
 """`predict_record` and `to_onnx`, against the estimators' own answers."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from sqr_oc import (
     AdaptiveIntervalRegressor,
@@ -145,3 +147,13 @@ def test_a_record_from_json():
             predict_record(model, records[0] | change)
     with pytest.raises(ValueError, match=r"lacks the column.*'size'"):
         predict_record(model, {"town": "Ayr"})
+
+
+def test_a_long_prediction_in_threads_matches_short_ones_and_leaves_blas_alone():
+    model, (X, _) = quick().fit(*numbers(200)), numbers(70_000, seed=1)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
+        found = list(pool.map(model.predict, [X, X]))
+        assert threadpool_info() == before
+    short = np.concatenate([model.predict(part) for part in np.split(X, 10)])
+    np.testing.assert_allclose(found, [short, short], rtol=1e-12)

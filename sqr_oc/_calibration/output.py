@@ -19,7 +19,8 @@ from sqr_oc._data.target import TargetCoding
 from sqr_oc._models.blend import Blend
 from sqr_oc._models.protocol import Learned, Model
 from sqr_oc._models.trend import Trend
-from sqr_oc._support.chunks import by_chunks, chunks
+from sqr_oc._support.chunks import chunks
+from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._evidence import Evidence
@@ -62,7 +63,7 @@ class Output:
         model, target, calibration, clip = self.model, self.target, self.calibration, Clip(*bounds)
         cells, time = inputs.cells, reader.encoder.columns.time
         level_map, evidence = calibration.levels(len(cells), strata)
-        values = by_chunks(
+        values = by_chunks_in_threads(
             lambda rows: self._values(reader, inputs.take(rows)), len(cells), model.row_cost
         )
         if calibration.horizon:

@@ -20,6 +20,7 @@ from sqr_oc.nn._linear import Linear
 _LEAST_NOISE = 0.1  # less than this is not worth drawing
 _STREAM_SHARE = 0.3
 _IDLE = -6.0
+_ROWS_AT_ONCE = 1024  # in validation, so that the layers stay in the cache
 
 Exported = Network | ConstrainedNetwork
 
@@ -106,7 +107,9 @@ class Ensemble(nn.Module, ABC):
                 features.repeat_interleave(self.n_targets, 0),
                 self._by_network(targets),
             )
-            losses = self.losses(features, self.hidden(features), targets)
+            size = max(_ROWS_AT_ONCE // self.n_networks, 128)
+            parts = zip(features.split(size, 1), targets.split(size, 1), strict=True)
+            losses = torch.cat([self.losses(x, self.hidden(x), y) for x, y in parts], dim=1)
             share = self.unexplained(losses, targets, weights).clamp(0, 1).nan_to_num(1)
         self.train()
         noise = (self.most_noise * share**1.5).repeat(self.n_members)[:, None, None]

@@ -14,7 +14,8 @@ from torch import Tensor
 from sqr_oc._data.rows import Rows
 from sqr_oc._support.chunks import by_chunks
 
-_CACHED_NUMBERS = 2**24
+# A longer table is read only about once, so that encoding it in advance would save nothing.
+_CACHED_NUMBERS, _CACHED_ROWS = 2**24, 150_000
 _NUMBERS_AT_ONCE = 2**18
 _WINDOW = 0.05
 _OPEN = 1e4  # stands for an infinite limit
@@ -77,7 +78,7 @@ class Feed:
     @cached_property
     def _features(self) -> Tensor | None:
         width = len(self.rows.encoder.gates)
-        if len(self.rows) * width > _CACHED_NUMBERS:
+        if len(self.rows) * width > _CACHED_NUMBERS or len(self.rows) > _CACHED_ROWS:
             return None
         features = by_chunks(
             lambda rows: self.rows.features(rows, np.float32), len(self.rows), width

@@ -1,0 +1,43 @@
+"""Share a long prediction among the threads that the user allows NumPy."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import Lock
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from sqr_oc._support.chunks import by_chunks, chunks
+
+_FEWEST_CHUNKS, _MOST_THREADS = 8, 8
+# BLAS has one setting for the whole process, so only one caller at a time may change it.
+_CHANGING = Lock()
+
+
+def by_chunks_in_threads(
+    compute: Callable[[slice], np.ndarray], n_rows: int, width: int
+) -> np.ndarray:
+    """As `by_chunks`. A chunk's products are too small for BLAS to share out well."""
+    parts = list(chunks(n_rows, width // 2))  # longer, as each call hands over the GIL
+    if len(parts) < _FEWEST_CHUNKS or not _CHANGING.acquire(blocking=False):
+        return by_chunks(compute, n_rows, width)
+    try:
+        allowed = min((library["num_threads"] for library in _blas().info()), default=1)
+        first = compute(parts[0])
+        result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+        result[parts[0]] = first
+
+        def fill(rows: slice) -> None:
+            result[rows] = compute(rows)
+
+        with _blas().limit(limits=1), ThreadPoolExecutor(min(allowed, _MOST_THREADS)) as pool:
+            list(pool.map(fill, parts[1:]))
+        return result
+    finally:
+        _CHANGING.release()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
