@@ -88,6 +88,17 @@ def whitening(dependent: bool) -> Solver:
     return partial(LinearForm.whitened, share=DEPENDENT_RIDGE if dependent else RIDGE)
 
 
+def whitening_by_class(dependent: bool) -> Solver:
+    """The same, with more ridge for a class that has too few rows to span its features.
+
+    Its scores would else be so large that the class could never be the one that suits a row best.
+    """
+    least = DEPENDENT_RIDGE if dependent else RIDGE
+    return lambda moments: LinearForm.whitened(
+        moments, float(np.clip(len(moments.mean) / moments.count - 0.25, least, 1))
+    )
+
+
 def packing(dependent: bool) -> Solver:
     """The same for features of about unit size, without the directions themselves."""
     share = DEPENDENT_RIDGE if dependent else RIDGE

@@ -35,6 +35,7 @@ _EXACT: dict[str, Any] = {
     "lambda_l2": 0,
 }
 _EXACT |= {"learning_rate": 0.2, "num_leaves": 16, "most_rounds": 400}
+_BRISK: dict[str, Any] = {"learning_rate": 0.15, "num_leaves": 16, "max_bin": 127}
 _SLOW: dict[str, Any] = {"learning_rate": 0.025, "most_rounds": 2000, "min_data_in_leaf": 4}
 _SLOW |= {"feature_fraction_bynode": 0.5, "bagging_fraction": 0.8, "bagging_freq": 1}
 _SLOW |= {"max_bin": 1023}
@@ -70,9 +71,11 @@ class BlendingLearner:
             _Trial(Grower(rows.aimed_at(j), rng, self.n_threads), splits, one)
             for j, one in enumerate(found)
         )
-        return [trial.run(self._candidates(trial)) for trial in trials]
+        # Targets share the networks' steps but no trees, so several get quicker ones.
+        brisk = len(found) > 1 and not self.thorough
+        return [trial.run(self._candidates(trial, brisk)) for trial in trials]
 
-    def _candidates(self, trial: "_Trial") -> Iterator[Candidate]:
+    def _candidates(self, trial: "_Trial", brisk: bool) -> Iterator[Candidate]:
         # Censored and two-valued targets have no exact values for trees to learn.
         if not trial.rows.by_pinball[0] or not trial.judges.y.std():
             return
@@ -80,10 +83,12 @@ class BlendingLearner:
         large = len(trial.rows) >= _PROBED
         if large and not self.thorough and not trial.errors_have_pattern():
             return
-        yield trial.boosting()
+        n_kept = len(trial.parts)
+        yield trial.boosting(**(_BRISK if brisk else {}))
         if self.thorough or trial.usual_error < _PRECISE:
             yield trial.boosting(**_EXACT)
-        yield trial.forest(*((96, 192) if self.thorough else (24, 64)))
+        if not brisk or len(trial.parts) > n_kept:
+            yield trial.forest(*((96, 192) if self.thorough else (12, 32) if brisk else (24, 64)))
         if self.thorough:
             share = min(0.7, 200 / len(trial.grower.inputs))
             yield trial.boosting(**_SLOW, feature_fraction=share)
@@ -104,6 +109,7 @@ class _Trial:
         rows, rng = grower.rows, grower.rng
         self.rows, self.splits, self.core, self.rng = rows, splits, core, rng
         self.knots, self.grower = core.model.knots, grower
+        self.parts: list[Any] = [core.model]  # those kept so far
         self.values = np.concatenate([part.values for part in core.held_out])
         tests = [split for split in splits.held_out if len(split.held)]
         # Where little is held out, one model can be judged on all of it.
@@ -120,8 +126,7 @@ class _Trial:
 
     def run(self, candidates: Iterable[Candidate]) -> Learned:
         """Keep each candidate that lowers the loss of those kept before it."""
-        parts: list[Any] = [self.core.model]
-        values, weights = [self.values], None
+        parts, values, weights = self.parts, [self.values], None
         floor = _HUMPS_GAIN if isinstance(self.core.model, MixtureNetwork) else -np.inf
 
         @cache

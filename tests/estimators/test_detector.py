@@ -153,3 +153,16 @@ def test_partial_fit_equals_fit_in_bounded_memory(method):
 def test_refusals(settings, message):
     with pytest.raises(ValueError, match=message):
         Detector(**settings).fit(*mixed(50))
+
+
+def test_classes_with_fewer_rows_than_features_still_claim_their_rows():
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(size=(4, 100)) / 2, np.repeat([0, 1, 2], [20, 95, 400])
+
+    def rows(labels):
+        return centres[labels] + rng.normal(size=(len(labels), 100)) * np.geomspace(2, 0.1, 100)
+
+    model = Detector("passthrough", per_class=True).fit(rows(labels), labels)
+    assert (model.predict(rows(np.tile(labels, 4))) == -1).mean() < 0.08
+    small, other = (model.score_samples(rows(np.full(300, label))) for label in (1, 3))
+    assert (small[:, None] > other).mean() > 0.95
