@@ -18,7 +18,7 @@ from sqr_oc import SQRRegressor
 
 def measure(data_dir: Path, table: str) -> dict[str, float]:
     X, fresh, y, y_fresh = train_test_split(*datasets.load(table, data_dir), random_state=0)
-    model = SQRRegressor(n_members=5, random_state=0).fit(X[:5000], y[:5000])
+    model = SQRRegressor(effort="fast", n_members=5, random_state=0).fit(X[:5000], y[:5000])
     fitted, [output] = model._fitted, model._fitted.outputs
 
     def medians(rows: object) -> np.ndarray:

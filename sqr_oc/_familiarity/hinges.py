@@ -10,7 +10,7 @@ from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._support.saving import SavesFieldsOnly
 
-MAX_HINGES = 512
+MAX_HINGES = 512  # saved models depend on this, through `transform`
 # Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
 _COLUMNS_A_PLANE = (1, 1, 2, 4)
 
