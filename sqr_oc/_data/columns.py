@@ -1,6 +1,6 @@
 """One record a column, and the reading of a table into cells by those records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -10,7 +10,7 @@ import numpy as np
 from sqr_oc._data import times
 from sqr_oc._data.cells import RawColumn, number_of
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
-from sqr_oc._data.labels import NUMBER_TYPES, label_of
+from sqr_oc._data.labels import NUMBER_TYPES, folded, label_of, warn_of_spellings
 from sqr_oc._data.sparse_cells import SparseCells
 from sqr_oc._support.chunks import chunks
 from sqr_oc._support.saving import SavesFieldsOnly
@@ -72,7 +72,7 @@ class Column(SavesFieldsOnly):
         """The cells of this column. A category that `fit` did not see has code -1."""
         if self.categories is not None:
             codes = raw.codes(self.positions)
-            self._refuse_respelled(raw.name, dict.fromkeys(raw.cells[codes < 0]))
+            self._check_unseen(raw.name, dict.fromkeys(raw.cells[codes < 0]))
             return codes
         if self.is_empty:
             return np.full(len(raw.cells), np.nan)
@@ -101,7 +101,18 @@ class Column(SavesFieldsOnly):
     def _spellings(self) -> dict[float | None, str]:
         return {number_of(label): label for label in self.categories or [] if len(label) < 16}
 
-    def _refuse_respelled(self, name: str, unseen: Iterable[Any]) -> None:
+    @cached_property
+    def _folded(self) -> dict[str, str]:
+        return {folded(label): label for label in self.categories or []}
+
+    def check_spellings(self, name: str) -> None:
+        """Warn if two of the categories may be one."""
+        for label in self.categories or []:
+            if (other := self._folded[folded(label)]) != label:
+                remedy = " If not, list the column in categorical_features."
+                return warn_of_spellings(name, label, other, remedy)
+
+    def _check_unseen(self, name: str, unseen: Collection[Any]) -> None:
         for value in unseen:
             if (number := number_of(value)) is not None and number in self._spellings:
                 raise ValueError(
@@ -109,6 +120,9 @@ class Column(SavesFieldsOnly):
                     f"{self._spellings[number]!r}, as when a code loses a leading zero by being "
                     "read as a number. Read it as text both times, as with read_csv(dtype=str)."
                 )
+        for label in map(label_of, unseen):
+            if known := self._folded.get(folded(label)):
+                return warn_of_spellings(name, known, label)
 
 
 @dataclass
@@ -145,6 +159,8 @@ class Columns(SavesFieldsOnly):
                     column.numbered = isinstance(raw.first(), NUMBER_TYPES)
                     column.categories = raw.categories(wanted[j])
                     column.kind = "number" if column.categories is None else "category"
+                    if not labelled:
+                        column.check_spellings(raw.name)
                 elif number_of(raw.first()) is None:
                     raise ValueError(
                         f"time_column {raw.name} holds text, such as {raw.first()!r}, whose order "

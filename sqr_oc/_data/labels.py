@@ -1,6 +1,8 @@
 """Python values as labels: of categories, groups or strata."""
 
 import datetime
+import unicodedata
+import warnings
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -50,3 +52,19 @@ def label_of(value: Any) -> str:
     if isinstance(value, NUMBER_TYPES) and float(value).is_integer():
         return str(int(value))  # type: ignore[arg-type]
     return str(value)
+
+
+def folded(label: str) -> str:
+    """One form for the ways in which people type a label: any case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
+def warn_of_spellings(name: str, first: str, second: str, remedy: str = "") -> None:
+    """Say that two labels may be one. They are not joined, since in a code the case can matter."""
+    warnings.warn(
+        f"Column {name} has the labels {first!r} and {second!r}, which differ only in case, "
+        "spacing or Unicode form, and are read as different. If they are the same, spell them one "
+        f"way, as with str.strip().str.lower().{remedy}",
+        UserWarning,
+        stacklevel=2,
+    )

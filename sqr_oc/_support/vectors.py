@@ -44,10 +44,14 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or times. Convert it to a number, such as seconds.")
     try:
-        values = values.astype(float, copy=False)
+        values = (values.astype(object) if values.dtype.kind == "U" else values).astype(
+            float, copy=False
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"{name} must hold numbers with no gaps (NaN): {error}. Correct or drop those rows."
+            f"{name} must hold numbers with no gaps (NaN): {error}. Correct or drop those rows. "
+            "Numbers that were read as text need read_csv(decimal=..., thousands=...), or their "
+            "symbols removed."
         ) from error
     bad = np.nonzero(~np.isfinite(np.atleast_1d(values)))[0]
     if len(bad):

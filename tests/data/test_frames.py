@@ -190,3 +190,14 @@ def test_a_default_part_takes_parameters():
     assert (model.regressor.max_iter, model.regressor.random_state) == (2, 0)
     assert model.transformer.offset == 1
     assert AdaptiveIntervalRegressor().set_params(estimator__max_iter=2).estimator.max_iter == 2
+
+
+@pytest.mark.parametrize("typed", ["béziers", "BÉZIERS", " Béziers", "Be\u0301ziers"])
+def test_a_label_typed_another_way_is_named(typed):
+    clean = pd.DataFrame({"town": ["Béziers", "Ayr"] * 20})
+    y, dirty = np.arange(40.0), clean.mask(clean.index.to_frame().to_numpy() == 0, typed)
+    with pytest.warns(UserWarning, match=f"'town'.*{typed!r}.*only in case"):
+        quick().fit(dirty, y)
+    with pytest.warns(UserWarning, match=f"'town'.*'Béziers' and {typed!r}"):
+        assert quick().fit(clean, y).p_values(dirty[:1]) < 0.05
+    assert "3 labels" in quick(categorical_features=["town"]).fit(dirty, y).columns_["town"]
