@@ -2,24 +2,28 @@
 
 A fixture that a release has made is never made again. `format_N` holds no scikit-learn estimator
 and no frame, so it does not depend on those libraries' versions. `format_N_wrapped` holds the
-classes that are saved only beside another library's, or outside an estimator.
+classes that are saved only beside another library's, or outside an estimator. `format_N_kinds`
+holds each further kind of model, target, column and calibration, with what it answered.
 """
 
+import datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import numpy as np
 import torch
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
 
 import sqr_oc
+from sqr_oc import GaussianRegressor, TransformedQuantileRegressor
 from sqr_oc import OrthonormalCertificateDetector as Detector
-from sqr_oc import TransformedQuantileRegressor
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.metrics import make_interval_scorer
-from tests.helpers import ESTIMATORS, answers, fit, numbers, quick
+from tests.helpers import ESTIMATORS, answers, fit, numbers, quick, rules
 
 
 def table(n, seed):
@@ -85,8 +89,65 @@ def wrapped():
     }
 
 
+def told(model, rows, groups=None, **given):
+    """What a regressor says of these rows, in one vector."""
+    law = model.predict_distribution(rows, **given)
+    parts = [law.ppf([0.1, 0.5]), law.interval(0.5, joint=True), law.rvs(2, random_state=0)]
+    parts += [model.p_values(rows), sqr_oc.check_drift(model, rows).p_value]
+    if not given and parts[0].ndim == 2:
+        parts += [sqr_oc.predict_total(model, rows, groups=groups).median()]
+        parts += [sqr_oc.explain(model, rows[:1], background=rows[:3]).values]
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+def kinds():
+    (X, y), rng, place = numbers(600), np.random.default_rng(1), np.arange(600)
+    rows, group = numbers(6, seed=2)[0], place // 10
+    rows[-1, 0] = np.nan
+    many, y_many = numbers(1500)
+    zeros, cut = y * (rng.random(600) < 0.4), y > 15
+    models = {
+        "humps": quick().fit(many, y_many + 20 * (rng.random(1500) < 0.3)),
+        "straight": quick().fit(X, y + 30 * X[:, 0]),
+        "zeros": quick().fit(X, zeros),
+        "sizes": quick().fit(X, np.exp(y)),
+        "several": quick().fit(X, np.c_[y, zeros]),
+        "censored": quick().fit(X, y.clip(max=15), censored=cut),
+        "monotonic": quick(monotonic_cst=[1, 0, 0, -1]).fit(X, y),
+        "monotonic_gaussian": quick(GaussianRegressor, monotonic_cst=[1, 0, 0, 0]).fit(X, y),
+        "weighted": quick().fit(X, y).conformalize(*numbers(90, 3), 1 + place[:90] % 2),
+    }
+    saved = {name: (model, rows, {}) for name, model in models.items()}
+    strata = quick().fit(X, y).conformalize(*numbers(90, 3), strata=place[:90] % 2)
+    saved["strata"] = strata, rows, {"strata": place[:6] % 2}
+    saved["groups"] = quick().fit(X, y + group % 3, groups=group), rows, {"groups": place[:6] // 2}
+    saved["base"] = quick(base_estimator=Ridge()).fit(X, y), rows[:-1], {}
+
+    start = datetime.datetime(2020, 1, 1)
+    dated = np.array(
+        [[start + datetime.timedelta(hours=13 * i), datetime.timedelta(i % 9)] for i in range(600)]
+    )
+    dated = np.c_[dated, X[:, 0], place % 60, rng.random(600)]
+    drifting = y + place / 200 + rng.normal(0, 3, 60)[place % 60]
+    waved = drifting + 9 * np.sin(80 * dated[:, -1].astype(float))
+    saved["time"] = quick(time_column=0).fit(dated[:590], waved[:590]), dated[590:], {}
+    with patch("sqr_oc._models.blending._CHANCE", -1e3):  # every model earns its place
+        blend = quick(max_iter=None, hidden_layer_sizes=(4,), n_members=1).fit(*rules(320))
+    saved["blend"] = blend, rules(6, seed=1)[0], {}
+    laws = {
+        "joint": models["several"].predict_distribution(rows),
+        "strata": strata.predict_distribution(rows, strata=place[:6] % 2),
+        "total": sqr_oc.predict_total(models["zeros"], rows),
+    }
+    return {
+        "models": {name: (*one, told(*one[:2], **one[2])) for name, one in saved.items()},
+        "distributions": {name: (law, law.ppf([0.2, 0.5])) for name, law in laws.items()},
+    }
+
+
 if __name__ == "__main__":
-    for suffix, make in [("", alone), ("_wrapped", wrapped)]:
-        path = Path(__file__).with_name(f"format_{FORMAT_VERSION}{suffix}.joblib")
-        if not path.exists():
-            joblib.dump(make(), path, compress=("xz", 9))
+    with patch("sqr_oc._familiarity.familiarity._WIDTH", 40):  # which keeps the files small
+        for suffix, make in [("", alone), ("_wrapped", wrapped), ("_kinds", kinds)]:
+            path = Path(__file__).with_name(f"format_{FORMAT_VERSION}{suffix}.joblib")
+            if not path.exists():
+                joblib.dump(make(), path, compress=("xz", 9))

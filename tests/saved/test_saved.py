@@ -12,10 +12,10 @@ from sqr_oc import predict_interval
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.exceptions import FormatVersionError
 from tests.helpers import ESTIMATORS, answers, fit, mixed, numbers, run_python
-from tests.saved.make_fixture import read, table
+from tests.saved.make_fixture import read, table, told
 
 everything = pytest.mark.parametrize("name", ESTIMATORS)
-released = pytest.mark.parametrize("version", [1])
+released = pytest.mark.parametrize("version", [1, 2])
 X, Y = mixed(150)
 
 
@@ -57,6 +57,19 @@ def test_what_was_saved_beside_other_libraries_loads_whole(version):
     assert saved["models"]["pieces"][0].partial_fit(rows).predict(100 * rows[:1]) == -1
     for name, model in zip(ESTIMATORS, saved["unfitted"], strict=True):
         assert repr(model) == repr(ESTIMATORS[name]())
+
+
+@pytest.mark.parametrize("version", [2])
+@pytest.mark.filterwarnings("ignore:.*beyond what the censored data can show")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_every_kind_of_model_target_and_calibration_loads_whole(version):
+    saved = joblib.load(Path(__file__).with_name(f"format_{version}_kinds.joblib"))
+    for name, (model, rows, given, expected) in saved["models"].items():
+        found = told(model, rows, **given)
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9, err_msg=name)
+        assert repr(clone(model)) == repr(model)
+    for name, (law, expected) in saved["distributions"].items():
+        np.testing.assert_allclose(law.ppf([0.2, 0.5]), expected, rtol=1e-7, err_msg=name)
 
 
 @everything
