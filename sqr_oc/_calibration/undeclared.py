@@ -23,7 +23,7 @@ _CORRELATION, _SURE = 0.25, 5.0
 # neighbours in any sorted table share.
 _SLIGHT = 0.02
 # How much larger the error must be on rows whose group is unknown.
-_GAIN = 1.2
+_GAIN, _LEAN = 1.2, 1.15
 
 
 def warn_if_dependent(model: Model, rows: Rows, own: np.ndarray, rng: np.random.Generator) -> None:
@@ -37,7 +37,9 @@ def warn_if_dependent(model: Model, rows: Rows, own: np.ndarray, rng: np.random.
     counted = [np.unique(column, return_counts=True) for column in cells.T]
 
     for j in _fingerprints(cells, counted):
-        if _knowing_the_group_helps(cells, targets[sample], j, rng):
+        if _knowing_the_group_helps(cells, targets[sample], j, rng) or _leans_on(
+            model, rows, sample[:: len(sample) // _MOST_ROWS + 1], j
+        ):
             return _warn(
                 f"The rows look grouped: those with the same value in column {columns.mention(j)} "
                 "have much the same error. If new rows will come from new groups, such as new "
@@ -131,6 +133,21 @@ def _knowing_the_group_helps(
         forest = ExtraTreesRegressor(12, min_samples_leaf=2, random_state=0).fit(X[train], y[train])
         errors.append(np.abs(forest.predict(X[test]) - y[test]).mean())
     return bool(errors[0] > _GAIN * errors[1] + 0.01 * y.std())
+
+
+def _leans_on(model: Model, rows: Rows, index: np.ndarray, j: int) -> bool:
+    """Whether the model errs more without the mean targets of this column's values."""
+    encoder, y = rows.encoder, rows.aimed().middle[index, 0]
+    if j not in encoder.tallies:
+        return False
+    kept = (encoder.owners != j) | (encoder.kinds != "mean")
+
+    def medians(part: slice) -> np.ndarray:
+        features, middle = rows.features(index[part]), len(model.knots) // 2
+        return np.transpose([model.values(x)[:, middle] for x in (features, features * kept)])
+
+    known, unknown = np.abs(by_chunks(medians, len(y), model.row_cost).T - y).mean(axis=1)
+    return bool(unknown > _LEAN * known + 0.01 * y.std())
 
 
 def _errors_follow_on(

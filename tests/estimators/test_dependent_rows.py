@@ -297,3 +297,12 @@ def test_sorted_independent_rows_draw_none(by):
     with warnings.catch_warnings(action="error"):
         model = quick(max_iter=20).fit(X.astype({"town": str}).loc[order], y[order])
     assert model.n_iter_ > 0
+
+
+def test_a_model_that_leans_on_numbered_ids_among_many_columns_draws_the_warning():
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(400), 8)
+    X = np.c_[who, np.tile(np.arange(8), 400), rng.normal(size=(3200, 20))]
+    y = X[:, 2] + rng.normal(size=400)[who] + 0.5 * rng.normal(size=3200)
+    order = rng.permutation(3200)
+    with pytest.warns(DependentRowsWarning, match="grouped.*column 0"):
+        quick().fit(X[order], y[order])
