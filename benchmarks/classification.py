@@ -27,7 +27,10 @@ def ours(X: pd.DataFrame, y: np.ndarray, train: np.ndarray) -> np.ndarray:
 
 
 def logistic(X: pd.DataFrame, y: np.ndarray, train: np.ndarray) -> np.ndarray:
-    rows, model = datasets.prepare(X), LogisticRegressionCV(5, max_iter=300, scoring="neg_log_loss")
+    rows, model = (
+        datasets.prepare(X),
+        LogisticRegressionCV(Cs=5, max_iter=300, scoring="neg_log_loss"),
+    )
     return make_pipeline(StandardScaler(), model).fit(rows[train], y[train]).predict_proba(rows)
 
 

@@ -123,7 +123,7 @@ def warns(data_dir: Path, table: str, order: str) -> dict[str, bool]:
     by = {"shuffled": rows * 0, "by y": y[rows], "by a column": X.iloc[rows, 0].rank()}[order]
     rows = rows[np.argsort(np.asarray(by), kind="stable")]
     with warnings.catch_warnings(record=True, action="always") as seen:
-        SQRRegressor(n_members=2, random_state=0).fit(X.iloc[rows], y[rows])
+        SQRRegressor(effort="fast", n_members=2, random_state=0).fit(X.iloc[rows], y[rows])
     said = [str(w.message) for w in seen if w.category is DependentRowsWarning]
     return {"warned": bool(said), "said": "".join(said)[:90]}
 
