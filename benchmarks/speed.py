@@ -3,7 +3,6 @@
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -31,17 +30,13 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tu
     return float(np.median(seconds)), result
 
 
-def peer(name: str, args: Namespace) -> Callable[..., Any]:
-    fit = getattr(peers, name)
-    return partial(fit, share=args.tree_share) if name in ("xgboost", "catboost") else fit
-
-
 def large(args: Namespace) -> None:
     (X, y), (X_test, y_test) = friedman(200_000, 0), friedman(100_000, 1)
     best, rows = crps(y_test, friedman_quantiles(X_test, LEVELS)), {}
     for name in ["sqr_oc", *args.peers]:
-        fit, predict = timed(peer(name, args), X, y, LEVELS, 0, args.threads)
-        batch, quantiles = timed(predict, X_test, repeats=3 if fit < 60 else 1)
+        n = args.slow_rows if name in ("xgboost", "catboost") else None
+        fit, predict = timed(getattr(peers, name), X[:n], y[:n], LEVELS, 0, args.threads)
+        batch, quantiles = timed(predict, X_test, repeats=1 if name == "lightgbm" else 7)
         one = 1000 * timed(predict, X_test[:1], repeats=300)[0]
         rows[name] = {"fit s": fit, "100,000 rows s": batch, "1 row ms": one}
         rows[name]["CRPS over truth"] = crps(y_test, quantiles) / best
@@ -65,7 +60,7 @@ def ten(args: Namespace) -> None:
         frame, y = datasets.load(table, args.data_dir)
         X, _, y, _ = train_test_split(datasets.prepare(frame), y, test_size=0.1, random_state=0)
         rows[table] = {
-            name: timed(peer(name, args), X, y, LEVELS, 0, args.threads)[0]
+            name: timed(getattr(peers, name), X, y, LEVELS, 0, args.threads)[0]
             for name in ["sqr_oc", "quantile_forest", "catboost"]
         }
     seconds = pd.DataFrame(rows).T
@@ -106,10 +101,9 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options.add_argument(
-        "--tree-share",
-        type=float,
-        default=1.0,
-        help="of XGBoost's and CatBoost's trees, to save time",
+        "--slow-rows",
+        type=int,
+        help="fit XGBoost and CatBoost on this many rows, which is enough to time predicting",
     )
     options.add_argument("--peers", nargs="+", default=["lightgbm", "xgboost", "catboost"])
     args = options.parse_args()

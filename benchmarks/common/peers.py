@@ -30,15 +30,13 @@ def quantile_forest(
     return lambda X: model.predict(X, quantiles=list(levels))
 
 
-def catboost(
-    X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int, share: float = 1.0
-) -> Predict:
+def catboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
     from catboost import CatBoostRegressor
 
     return (
         CatBoostRegressor(
             loss_function="MultiQuantile:alpha=" + ",".join(f"{level:g}" for level in levels),
-            iterations=round(500 * share),
+            iterations=500,
             learning_rate=0.06,
             random_seed=seed,
             thread_count=threads,
@@ -70,13 +68,10 @@ def lightgbm(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, thread
     return predict
 
 
-def xgboost(
-    X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int, share: float = 1.0
-) -> Predict:
+def xgboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
     from xgboost import XGBRegressor
 
     model = XGBRegressor(
-        n_estimators=round(100 * share),
         objective="reg:quantileerror",
         quantile_alpha=levels,
         random_state=seed,
