@@ -1,12 +1,15 @@
 """The layers that all exported networks share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from sqr_oc._support.saving import SavesFieldsOnly
+
 
 @dataclass
-class Dense:
+class Dense(SavesFieldsOnly):
     """A linear layer for each ensemble member."""
 
     weight: np.ndarray  # (members, inputs, outputs)
@@ -18,9 +21,13 @@ class Dense:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """`(members, n, outputs)`, from `(n, inputs)` or `(members, n, inputs)`."""
-        result = x @ self.weight
+        result = x @ (self._double if x.dtype == np.float64 else self.weight)
         result += self.bias
         return result
+
+    @cached_property
+    def _double(self) -> np.ndarray:
+        return self.weight.astype(float, copy=False)
 
 
 def activate(x: np.ndarray) -> np.ndarray:

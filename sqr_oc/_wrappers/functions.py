@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_outlier_detector
+from sklearn.base import OutlierMixin
 
 from sqr_oc._data.frames import frame_like
 from sqr_oc._data.record import Record
@@ -76,7 +76,7 @@ def predict_interval(
     array([[24., 26.]])
     """
     nest = Nest.open(model)
-    if is_outlier_detector(nest.core) and not nest.target_transformers:
+    if isinstance(nest.core, OutlierMixin) and not nest.target_transformers:
         return nest.call("predict_interval", X, confidence_level, joint=joint, strata=strata)
     return nest.distribution(X, strata).interval(confidence_level, joint=joint)
 
@@ -219,7 +219,7 @@ def p_values(model: Any, X: Any) -> np.ndarray:
 def _answers(model: Any, X: Any, levels: np.ndarray, strata: Any) -> dict[str, np.ndarray]:
     distribution, p_values, familiar = distribution_and_familiarity(model, X, strata)
     quantiles = distribution.ppf([0.5, *levels])
-    if is_outlier_detector(Nest.open(model).core):
+    if isinstance(Nest.open(model).core, OutlierMixin):
         quantiles[~familiar, ..., 1:] = -np.inf, np.inf
     columns = (*quantiles.reshape(len(quantiles), -1).T, p_values, familiar)
     return dict(zip(_kinds(model), columns, strict=True))
@@ -227,7 +227,7 @@ def _answers(model: Any, X: Any, levels: np.ndarray, strata: Any) -> dict[str, n
 
 def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> Any:
     """The nest's distribution, or that of the regressor inside its detector."""
-    if is_outlier_detector(nest.core) and hasattr(nest.core, "predict_interval"):
+    if isinstance(nest.core, OutlierMixin) and hasattr(nest.core, "predict_interval"):
         return predict_distribution(nest.core.featurizer_, nest.prepare(X), strata=strata)
     return nest.distribution(X, strata)
 
@@ -248,7 +248,7 @@ def distribution_and_familiarity(
 
 def reference_and_threshold(core: Any) -> tuple[Reference, float]:
     """An estimator's in-domain scores, and the score above which it flags a row."""
-    if is_outlier_detector(core):
+    if isinstance(core, OutlierMixin):
         return core._certifier.reference, -core.offset_
     RATE.check("false_alarm_rate", core.false_alarm_rate)
     reference = core._fitted.familiarity.certifier.reference
@@ -258,7 +258,7 @@ def reference_and_threshold(core: Any) -> tuple[Reference, float]:
 def _kinds(model: Any) -> dict[str, type]:
     """The columns of `predict_frame`, and their types."""
     core = Nest.open(model).core
-    core = Nest.open(core.featurizer_).core if is_outlier_detector(core) else core
+    core = Nest.open(core.featurizer_).core if isinstance(core, OutlierMixin) else core
     names = getattr(core, "_names", None) or innermost(core).core._fitted.links.names
     suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
     ends = [f"{end}{suffix}" for suffix in suffixes for end in ("prediction", "lower", "upper")]
