@@ -46,7 +46,7 @@ def numeric(X: pd.DataFrame, key: str, ordered: bool) -> np.ndarray:
         X = X.drop(columns=key)
     elif pd.api.types.is_datetime64_any_dtype(X[key]):
         when = X[key].dt
-        parts = {"hour": when.hour, "weekday": when.weekday, "day_of_year": when.dayofyear}
+        parts = {"hour": when.hour, "weekday": when.day_of_week, "day_of_year": when.day_of_year}
         X = X.assign(**parts, **{key: X[key].rank()})
     return datasets.prepare(X)
 

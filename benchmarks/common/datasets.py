@@ -65,7 +65,7 @@ def load(name: str, data_dir: Path) -> tuple[pd.DataFrame, np.ndarray]:
         frame = pd.read_csv(data_dir / f"{name}.csv", parse_dates=["datetime"])
         when = frame.pop("datetime").dt
         frame = frame.drop(columns=["casual", "registered"]).assign(
-            hour=when.hour, weekday=when.weekday, month=when.month, year=when.year
+            hour=when.hour, weekday=when.day_of_week, month=when.month, year=when.year
         )
         target = "count"
     elif name == "california_housing":

@@ -43,7 +43,7 @@ def test_every_library_gives_the_same_seconds(convert):
 def test_hour_weekday_and_trend_are_learned_and_blame_names_the_date():
     rng = np.random.default_rng(0)
     when = pd.Timestamp("2022") + pd.to_timedelta(rng.integers(5000, size=2500), "h")
-    centre = np.asarray((when.hour > 17) + 2 * (when.weekday == 2) + when.dayofyear / 100)
+    centre = np.asarray((when.hour > 17) + 2 * (when.day_of_week == 2) + when.day_of_year / 100)
     X = pd.DataFrame({"x": rng.random(2500), "when": when})
     model = quick(max_iter=20).fit(X[:2000], centre[:2000] + 0.2 * rng.normal(size=2000))
     assert np.std(model.predict(X[2000:]) - centre[2000:]) < 0.12

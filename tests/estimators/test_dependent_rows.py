@@ -52,7 +52,7 @@ def days(n, seed, slope=0.0):
     for t in range(1, n):
         level[t] = 0.9 * level[t - 1] + 0.3 * rng.normal()
     X = pd.DataFrame({"day": pd.date_range("2001", periods=n), "x": rng.normal(size=n)})
-    weekend = 3 * (X["day"].dt.weekday > 4)
+    weekend = 3 * (X["day"].dt.day_of_week > 4)
     return X, (12 + X["x"] + weekend + level + slope * np.arange(n)).to_numpy()
 
 
@@ -281,7 +281,7 @@ def test_undeclared_groups_and_series_draw_a_warning_that_names_the_argument():
     with pytest.warns(DependentRowsWarning, match="grouped.*groups="):
         quick().fit(X.drop(columns="id").iloc[order], y[order])
     X, y = days(1000, 0)
-    X["weekend"], X["day"] = X["day"].dt.weekday > 4, np.arange(1000)
+    X["weekend"], X["day"] = X["day"].dt.day_of_week > 4, np.arange(1000)
     with pytest.warns(DependentRowsWarning, match="time_column='day'"):
         quick().fit(X.iloc[order], y[order])
     with pytest.warns(DependentRowsWarning, match="serial.*time_column="):

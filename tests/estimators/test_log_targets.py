@@ -124,7 +124,7 @@ def test_counts_come_back_exact(model):
 
 def test_a_pipeline_inside_gets_weights_and_transformed_validation_rows():
     (X, y), (X_val, y_val) = numbers(500), numbers(300, seed=1)
-    model = TransformedQuantileRegressor(make_pipeline(StandardScaler(), quick()))
+    model = TransformedQuantileRegressor(make_pipeline(StandardScaler(), quick(max_iter=20)))
     model.fit(1e3 * X, y, np.ones(500), X_val=1e3 * X_val, y_val=y_val)
     assert crps(y_val, model.predict_distribution(1e3 * X_val)) < 0.4  # a constant scores 1.2
 

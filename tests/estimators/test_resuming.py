@@ -32,12 +32,16 @@ def test_single_rows_do_no_harm():
 
 def test_warm_start_carries_on():
     X, y = numbers(500)
-    model = quick(warm_start=True, max_iter=1).fit(X, y)
-    first = model.loss_curve_[0]
-    for _ in range(8):
-        model.fit(X, y)
-    assert model.loss_curve_[0] < first / 2
-    assert coverage(Y_NEW, model.predict_interval(X_NEW, 0.9)) == pytest.approx(0.9, abs=0.04)
+    covered, left = [], []
+    for seed in range(4):  # one fit is calibrated on 200 rows, which is good to 0.02 or so
+        model = quick(warm_start=True, max_iter=1, random_state=seed).fit(X, y)
+        first = model.loss_curve_[0]
+        for _ in range(8):
+            model.fit(X, y)
+        left.append(model.loss_curve_[0] / first)
+        covered.append(coverage(Y_NEW, model.predict_interval(X_NEW, 0.9)))
+    assert np.mean(left) < 0.5
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.04)
     with pytest.raises(ValueError, match="hidden_layer_sizes changed"):
         model.set_params(hidden_layer_sizes=(4,)).fit(X, y)
 

@@ -46,8 +46,8 @@ def test_noise_follows_the_unexplained_share_and_ignores_a_wild_target():
     units = torch.ones(3, 500, 8)
 
     def observe(losses):
-        model.losses = lambda *_: losses
-        model.validate(torch.zeros(3, 1000, 5), torch.zeros(1000, 1, 1), weights)
+        model.losses = lambda features, *_: features[..., 0]
+        model.validate(losses[..., None].expand(3, 1000, 5), torch.zeros(1000, 1, 1), weights)
 
     observe(torch.full((3, 1000), 0.3))
     assert model.perturb(units).mean() == pytest.approx(1, abs=0.03)
