@@ -70,9 +70,7 @@ class Standardiser:
     def novelty(self, cells: np.ndarray) -> np.ndarray:
         """Count each row's new categories, new gaps, changed constants and impossible numbers."""
         now, holed = cells[:, self._constant], cells[:, self._holed]
-        changed = ~(np.abs(now - self._constants) <= 1e-7 * np.abs(self._constants)) & ~np.isnan(
-            now
-        )
+        changed = ~np.isclose(now, self._constants, rtol=1e-7, atol=0) & ~np.isnan(now)
         return (
             np.isnan(cells[:, ~self._has_gaps]).sum(axis=1)
             + (cells[:, self._closed] < 0).sum(axis=1)

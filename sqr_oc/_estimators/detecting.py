@@ -263,8 +263,7 @@ def _solver(detector: Any) -> certifier.Solver:
     if detector.method == "whitened":
         # The built-in hinges find gaps by directions that no row spans, so their ridge stays small.
         by_class = detector.per_class and detector.featurizer != "auto"
-        whitening = certifier.whitening_by_class if by_class else certifier.whitening
-        return whitening(detector._dependent)
+        return certifier.whitening(detector._dependent, by_class)
     return lambda moments: LinearForm.bottom(moments, _count(detector, len(moments.mean)))
 
 

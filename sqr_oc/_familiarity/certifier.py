@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,20 +83,19 @@ class Certifier(SavesFieldsOnly):
         return lowest + block.remoteness + self.surcharge * novelty
 
 
-def whitening(dependent: bool) -> Solver:
-    """The default closed form, for rows that depend on one another or not."""
-    return partial(LinearForm.whitened, share=DEPENDENT_RIDGE if dependent else RIDGE)
+def whitening(dependent: bool, by_class: bool) -> Solver:
+    """The default closed form, for rows that depend on one another or not.
 
-
-def whitening_by_class(dependent: bool) -> Solver:
-    """The same, with more ridge for a class that has too few rows to span its features.
-
-    Its scores would else be so large that the class could never be the one that suits a row best.
+    `by_class` gives more ridge to a class that has too few rows to span its features. Its scores
+    would else be so large that the class could never be the one that suits a row best.
     """
     least = DEPENDENT_RIDGE if dependent else RIDGE
-    return lambda moments: LinearForm.whitened(
-        moments, float(np.clip(len(moments.mean) / moments.count - 0.25, least, 1))
-    )
+
+    def solve(moments: Moments) -> Form:
+        wanted = len(moments.mean) / moments.count - 0.25 if by_class else 0
+        return LinearForm.whitened(moments, float(np.clip(wanted, least, 1)))
+
+    return solve
 
 
 def packing(dependent: bool) -> Solver:

@@ -33,12 +33,20 @@ _EXACT: dict[str, Any] = {
     "feature_fraction": 1,
     "min_data_in_leaf": 3,
     "lambda_l2": 0,
+    "learning_rate": 0.2,
+    "num_leaves": 16,
+    "most_rounds": 400,
 }
-_EXACT |= {"learning_rate": 0.2, "num_leaves": 16, "most_rounds": 400}
 _BRISK: dict[str, Any] = {"learning_rate": 0.15, "num_leaves": 16, "max_bin": 127}
-_SLOW: dict[str, Any] = {"learning_rate": 0.025, "most_rounds": 2000, "min_data_in_leaf": 4}
-_SLOW |= {"feature_fraction_bynode": 0.5, "bagging_fraction": 0.8, "bagging_freq": 1}
-_SLOW |= {"max_bin": 1023}
+_SLOW: dict[str, Any] = {
+    "learning_rate": 0.025,
+    "most_rounds": 2000,
+    "min_data_in_leaf": 4,
+    "feature_fraction_bynode": 0.5,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "max_bin": 1023,
+}
 # With a median error this large, in units of the target's spread, larger networks find no more.
 _NOISY = 0.33
 
@@ -162,13 +170,12 @@ class _Trial:
         """Ridge regression, or if few columns matter, a second one that leans on those."""
         trains, held = map(list, zip(*self.tests, strict=True))
         fit = partial(ridge_lines, self.rows, [*trains, self.splits.learned], held, self.rng)
-
-        def values(lines: np.ndarray) -> np.ndarray:
-            return np.concatenate([*map(_values, map(Line, lines), held)])
-
-        both = [first := fit(), fit(first)] if len(self.rows) < _PROBED else [fit()]
-        best = min(both, key=lambda lines: np.abs(values(lines)[:, 0] - self.judges.y).mean())
-        return Candidate([values(best)], lambda: Line(best[-1]))
+        fits = [fit()]
+        if len(self.rows) < _PROBED:
+            fits.append(fit(fits[0]))
+        values = [np.concatenate([*map(_values, map(Line, lines), held)]) for lines in fits]
+        best = int(np.argmin([np.abs(part[:, 0] - self.judges.y).mean() for part in values]))
+        return Candidate([values[best]], lambda: Line(fits[best][-1]))
 
     def boosting(self, **settings: Any) -> Candidate:
         """Boosted trees under Huber's loss, which bends where the network's errors are large."""
