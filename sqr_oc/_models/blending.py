@@ -22,6 +22,7 @@ _FEWEST_ROWS, _EARLY_ROWS = 60, 700
 _GAIN, _FOREST_GAIN, _HUMPS_GAIN = 0.001, 0.004, 0.01
 # From this many rows on, a few trees on the network's errors first say whether any are left.
 _PROBED, _PROBE_ROWS, _PROBE_GAIN = 50_000, 15_000, 0.002
+_PROBE: dict[str, Any] = {"learning_rate": 0.15, "max_bin": 63, "most_rounds": 40}
 # The held-out loss is still falling if the later half of the steps took this share off it.
 _FALLING = 0.03
 _CHANCE = 1.5  # over the number of held-out rows
@@ -183,10 +184,10 @@ class _Trial:
         grower, y = self.grower, self.rows.aimed().middle[self.grower.index, 0].clip(-6, 6)
         grower.rounds = []
         held_out = (
-            _values(grower.boost(train, held, y, held.aimed().middle[:, 0], **settings), held)
+            grower.judged(train, held, y, held.aimed().middle[:, 0], **settings)
             for train, held in self.tests
         )
-        return Candidate(held_out, lambda: grower.boost(self.splits.learned, None, y, **settings))
+        return Candidate(held_out, lambda: grower.boost(self.splits.learned, y, **settings))
 
     def forest(self, n_judged: int, n_trees: int) -> Candidate:
         """A quantile forest, which follows near-repeats and fine local detail."""
@@ -225,8 +226,8 @@ class _Trial:
         errors = held.aimed().middle[:, 0] - self.values[: len(held), middle]
         limit = _HUBER * np.median(np.abs(errors))
         y, errors = y.clip(-limit, limit), errors.clip(-limit, limit)
-        trees = grower.boost(train, held, y, errors, 40, learning_rate=0.15, max_bin=63)
-        return bool(np.std(errors - _values(trees, held)[:, 0]) < (1 - _PROBE_GAIN) * errors.std())
+        found = grower.judged(train, held, y, errors, **_PROBE)
+        return bool(np.std(errors - found[:, 0]) < (1 - _PROBE_GAIN) * errors.std())
 
 
 def _values(part: Part, rows: Rows) -> np.ndarray:

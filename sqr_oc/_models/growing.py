@@ -49,45 +49,20 @@ class Grower:
         """Their inputs."""
         return self._read(self.rows, self.index)
 
-    def boost(
-        self,
-        train: np.ndarray,
-        judge: Rows | None,
-        y: np.ndarray,
-        y_judge: np.ndarray | None = None,
-        most_rounds: int = _MOST_ROUNDS,
-        **settings: Any,
-    ) -> Boosted:
-        """Fit y, given at `index`, and stop on the `judge`, or else where those did on average."""
-        import lightgbm
+    def judged(
+        self, train: np.ndarray, judge: Rows, y: np.ndarray, y_judge: np.ndarray, **settings: Any
+    ) -> np.ndarray:
+        """Boost on y, given at `index`, while that helps on the `judge`. Give its values there."""
+        X = self._read(judge, np.arange(len(judge)))
+        booster = self._train(train, y, (X, y_judge, judge.weights), **settings)
+        self.rounds.append(max(booster.best_iteration, 1))
+        return booster.predict(X, num_threads=1)[:, None]
 
-        own = train[self.index]
-        settings = {
-            "num_leaves": 31 if own.sum() < _LARGE else 127,
-            "feature_fraction": min(
-                max(0.35, 3 / len(self.inputs)), 1, _FEATURES_A_TREE / len(self.inputs)
-            ),
-            "learning_rate": 0.07,
-            "min_data_in_leaf": 10,
-            "lambda_l2": 5,
-            "seed": int(self.rng.integers(2**31 - 1)),
-            # One thread gives one model from one seed, and leaves the process's own setting alone.
-            "num_threads": 1,
-            "force_col_wise": True,
-            "verbose": -1,
-        } | settings
-        table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
-        if judge is None:
-            # More rows bear more rounds.
-            count = round(np.mean(self.rounds) * (1.15 if len(self.rounds) > 1 else 1.05))
-            booster = lightgbm.train(settings, table, count)
-        else:
-            held = table.create_valid(
-                self._read(judge, np.arange(len(judge))), y_judge, judge.weights
-            )
-            stop = lightgbm.early_stopping(min(_PATIENCE, most_rounds // 5), verbose=False)
-            booster = lightgbm.train(settings, table, most_rounds, [held], callbacks=[stop])
-            self.rounds.append(max(booster.best_iteration, 1))
+    def boost(self, train: np.ndarray, y: np.ndarray, **settings: Any) -> Boosted:
+        """Boost for about as long as the judged boosters did, and keep the trees."""
+        # More rows bear more rounds.
+        count = round(np.mean(self.rounds) * (1.15 if len(self.rounds) > 1 else 1.05))
+        booster = self._train(train, y, None, **settings | {"most_rounds": count})
         return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string())))
 
     def forest(self, train: np.ndarray, n_trees: int, knots: np.ndarray) -> Forest:
@@ -113,6 +88,43 @@ class Grower:
                 yield Tree(tree.children_left, tree.children_right, tree.feature, number)
 
         return Forest(Trees.of(self.inputs, trees()), knots)
+
+    def _train(
+        self,
+        train: np.ndarray,
+        y: np.ndarray,
+        held: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
+        most_rounds: int = _MOST_ROUNDS,
+        **settings: Any,
+    ) -> Any:
+        """A LightGBM booster, stopped early on any `held` inputs, targets and weights."""
+        import lightgbm
+
+        own = train[self.index]
+        settings = {
+            "num_leaves": 31 if own.sum() < _LARGE else 127,
+            "feature_fraction": min(
+                max(0.35, 3 / len(self.inputs)), 1, _FEATURES_A_TREE / len(self.inputs)
+            ),
+            "learning_rate": 0.07,
+            "min_data_in_leaf": 10,
+            "lambda_l2": 5,
+            "seed": int(self.rng.integers(2**31 - 1)),
+            # One thread gives one model from one seed, and leaves the process's own setting alone.
+            "num_threads": 1,
+            "force_col_wise": True,
+            "verbose": -1,
+        } | settings
+        table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
+        stop = lightgbm.early_stopping(min(_PATIENCE, most_rounds // 5), verbose=False)
+        return lightgbm.train(
+            settings,
+            table,
+            most_rounds,
+            [table.create_valid(*held)] if held else None,
+            keep_training_booster=True,  # or it is written to text and read back
+            callbacks=[stop] if held else None,
+        )
 
     def _read(self, rows: Rows, index: np.ndarray) -> np.ndarray:
         found = by_chunks(

@@ -17,6 +17,7 @@ from sqr_oc._torch.settings import Settings
 from sqr_oc._torch.stream import StreamModule
 from sqr_oc.nn._linear import Linear
 
+GATE_LIMIT = 20.0  # of a gate's logarithm
 _LEAST_NOISE = 0.1  # less than this is not worth drawing
 _STREAM_SHARE = 0.3
 _IDLE = -6.0
@@ -93,7 +94,7 @@ class Ensemble(nn.Module, ABC):
 
     def forward(self, features: Tensor, targets: Tensor) -> Tensor:
         """Each member's mean loss over the targets, `(members, n)`, for a `Batch`'s rows."""
-        losses = self.losses(features, self.hidden(features), self._by_network(targets))
+        losses = self.losses(features, self.hidden(features), self.by_network(targets))
         return losses if self.n_targets == 1 else losses.unflatten(0, (self.n_members, -1)).mean(1)
 
     def validate(self, features: Tensor, targets: Tensor, weights: Tensor) -> list[float]:
@@ -105,7 +106,7 @@ class Ensemble(nn.Module, ABC):
         with torch.no_grad():
             features, targets = (
                 features.repeat_interleave(self.n_targets, 0),
-                self._by_network(targets),
+                self.by_network(targets),
             )
             size = max(_ROWS_AT_ONCE // self.n_networks, 128)
             parts = zip(features.split(size, 1), targets.split(size, 1), strict=True)
@@ -120,18 +121,18 @@ class Ensemble(nn.Module, ABC):
         """The input, each trunk layer's output, and the last of those again with any noise."""
         layers = [x]
         for i, layer in enumerate(self.trunk):
-            layers.append(x := F.hardswish(layer(x, None if i else self._gate())))
-            if self.training and i < self.n_noisy:
-                x = self.perturb(x)
+            layers.append(x := F.hardswish(layer(x, None if i else self.gate())))
+            noise = self.noise_factors(x.shape[1:]) if self.training and i < self.n_noisy else None
+            x = x if noise is None else x * noise
         return [*layers, x]
 
-    def perturb(self, units: Tensor) -> Tensor:
-        """A hidden layer's output, `(members, n, width)`, with the noise that training adds."""
+    def noise_factors(self, shape: tuple[int, ...]) -> Tensor | None:
+        """What training multiplies a hidden layer's output by, for `(n, width)` of a member."""
         if self.noise is None:
-            return units
+            return None
         if self.n_targets == 1:
-            return units * self.uniform(units.shape[1:], -1, 1).mul_(self.noise[0]).add_(1)
-        return units * (self.uniform(units.shape[1:], -1, 1) * self.noise).add_(1)
+            return self.uniform(shape, -1, 1).mul_(self.noise[0]).add_(1)
+        return (self.uniform(shape, -1, 1) * self.noise).add_(1)
 
     def follow(self, lines: np.ndarray) -> None:
         """Learn what these fixed lines leave, `(members, features + 1, targets)`."""
@@ -190,7 +191,7 @@ class Ensemble(nn.Module, ABC):
                     ):
                         _load(parameter[own], values)
             if self.trunk:
-                self.trunk[0].weight.div_(self._gate().clamp(min=1e-30))
+                self.trunk[0].weight.div_(self.gate().clamp(min=1e-30))
         if paths := [path for part in parts if (path := getattr(part, "path", None))]:
             self.follow(np.concatenate([np.hstack([p.weight, p.bias]) for p in paths], axis=2))
 
@@ -198,7 +199,7 @@ class Ensemble(nn.Module, ABC):
         """The trunk, with the gates in its first layer, the heads, and the gates."""
         layers = [Dense(to_array(layer.weight), to_array(layer.bias)) for layer in self._layers()]
         if self.trunk:
-            layers[0].weight *= to_array(self._gate())
+            layers[0].weight *= to_array(self.gate())
         layers = [Dense(one.weight.astype(np.float32), one.bias) for one in layers]
         return layers[: len(self.trunk)], layers[len(self.trunk) :], to_array(self.log_gate)
 
@@ -211,11 +212,13 @@ class Ensemble(nn.Module, ABC):
         """Evenly spaced values on the ensemble's device."""
         return torch.linspace(first, last, count, device=self.rng.device, dtype=torch.float32)
 
-    def _by_network(self, targets: Tensor) -> Tensor:
+    def by_network(self, targets: Tensor) -> Tensor:
+        """A `Batch`'s targets as `(networks, n, ...)`."""
         return targets.expand(self.n_members, -1, -1, -1).transpose(1, 2).flatten(0, 1)
 
-    def _gate(self) -> Tensor:
-        gate = F.hardtanh(self.log_gate, -20, 20).exp().index_select(1, self.gates)
+    def gate(self) -> Tensor:
+        """Each network's scale for each feature, `(networks, features, 1)`."""
+        gate = F.hardtanh(self.log_gate, -GATE_LIMIT, GATE_LIMIT).exp().index_select(1, self.gates)
         return gate if self.stream is None else gate * self.free[:, None]
 
     def _layers(self) -> list[Linear]:

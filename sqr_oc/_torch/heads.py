@@ -39,7 +39,7 @@ class QuantileEnsemble(Ensemble):
         else:
             super().__init__(gates, sizes, settings, rng)
             self.head = MonotoneQuantileHead(self.width, **self.factory)
-            self.head.linear.weight.register_hook(_pool_slopes)
+            self.head.linear.weight.register_hook(lambda gradient: pool_slopes(gradient.clone()))
         self.knots = self.spaced(-3, 3, 25 if settings.head == "level_input" else 13)
         # The paper's head starts flat, where every range has a chance of 0 or 1 and no gradient.
         self.slope = float(self.any_chance and settings.head == "level_input")
@@ -48,8 +48,7 @@ class QuantileEnsemble(Ensemble):
         self.add_stream(len(self.knots), layer=-1)
 
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
-        if self.path is not None:
-            targets = targets - (features @ self.path[:, :-1] + self.path[:, -1:])
+        targets = self.beyond_path(features, targets)
         hidden, points = layers[-1], targets[..., 0]
         if self.stream is None and not self.any_chance:
             return self._pinball(self.head, hidden, points)
@@ -70,6 +69,12 @@ class QuantileEnsemble(Ensemble):
         # A target that trains on both losses is judged by its chance alone.
         counted = self.by_pinball if self.training else ~self.by_chance
         return self.by_chance * chance + counted * pinball()
+
+    def beyond_path(self, features: Tensor, targets: Tensor) -> Tensor:
+        """What any straight path leaves of the targets."""
+        if self.path is None:
+            return targets
+        return targets - (features @ self.path[:, :-1] + self.path[:, -1:])
 
     def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         # The clamp keeps a few wild targets from passing for a noisy table.
@@ -109,8 +114,8 @@ class GaussianEnsemble(Ensemble):
         # The first layer comes before any dropout, so the stream is the same in every pass.
         self.add_stream(1, layer=1)
 
-    def perturb(self, units: Tensor) -> Tensor:
-        return units * self._mask(units.shape[1:]) if self.dropout else units
+    def noise_factors(self, shape: tuple[int, ...]) -> Tensor | None:
+        return self._mask(shape) if self.dropout else None
 
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
         mean, log_variance = self.head(layers[-1]).unbind(dim=2)
@@ -167,11 +172,11 @@ def _tamed(squares: Tensor) -> Tensor:
     return squares.clamp(max=limit) + limit * (squares / limit).clamp(min=1).log()
 
 
-def _pool_slopes(gradient: Tensor) -> Tensor:
-    """Add the slopes' mean gradient to each, so that the spread is learned before the shape.
+def pool_slopes(gradient: Tensor) -> Tensor:
+    """Add the slopes' mean gradient to each, in place, so that the spread is learned first.
 
     Few rows reach a tail, so its slope alone would learn little before training stops.
     """
-    pooled = gradient.clone()
-    pooled[..., 1:].add_(gradient[..., 1:].mean(dim=-1, keepdim=True), alpha=_POOLING)
-    return pooled
+    slopes = gradient[..., 1:]
+    slopes.add_(slopes.mean(dim=-1, keepdim=True), alpha=_POOLING)
+    return gradient

@@ -1,7 +1,7 @@
 """The training loop: a linear schedule, an average of recent weights, and early stopping."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
 from sqr_oc._models.protocol import History
+from sqr_oc._torch.backprop import Backprop
 from sqr_oc._torch.ensemble import Ensemble, Exported
 from sqr_oc._torch.feed import Batch
 from sqr_oc._torch.optimiser import Optimiser
@@ -58,7 +59,7 @@ def run(
     """
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
     weights = optimiser.weights
-    losses_of = DistributedDataParallel(model) if shared else model
+    differentiate = _differentiator(model, optimiser, shared)
     average, waited = weights.clone(), 0
     losses: list[float] = []
     best = [_Best(weights.clone()) for _ in range(model.n_targets)]
@@ -75,12 +76,11 @@ def run(
             stop = min(settings.steps, done + max(10, min(done // 5, settings.steps // 30)))
             sums, totals = [], []
             for step in range(done, stop):
-                features, targets, row_weights = next(batches)
-                total = (losses_of(features, targets) * row_weights).sum()
-                optimiser.step(total, settings.learning_rate * (1 - step / settings.steps))
+                batch = next(batches)
+                sums.append(differentiate(batch))
+                totals.append(batch.weights.sum())
+                optimiser.move(settings.learning_rate * (1 - step / settings.steps))
                 average.lerp_(weights, max(1 - _AVERAGING, 1 / (1 + step / 4)))
-                sums.append(total.detach())
-                totals.append(row_weights.sum())
             losses += (torch.stack(sums) / torch.stack(totals).clamp(min=1e-9)).tolist()
             if not (math.isfinite(losses[-1]) and weights.isfinite().all()):
                 raise _diverged(settings, "the loss is no longer finite")
@@ -110,6 +110,22 @@ def run(
         exported.append(model.export(target))
         one.history.epoch_losses, one.history.ran_out = by_epoch, len(losses) >= settings.steps
     return exported, [one.history for one in best]
+
+
+def _differentiator(
+    model: Ensemble, optimiser: Optimiser, shared: bool
+) -> Callable[[Batch], torch.Tensor]:
+    """A function that gives a batch's weighted loss, and leaves its gradient with the optimiser."""
+    if not shared and (by_hand := Backprop.of(model, optimiser.gradients)):
+        return by_hand
+    losses_of = DistributedDataParallel(model) if shared else model
+
+    def by_autograd(batch: Batch) -> torch.Tensor:
+        total = (losses_of(batch.features, batch.targets) * batch.weights).sum()
+        optimiser.differentiate(total)
+        return total.detach()
+
+    return by_autograd
 
 
 def _diverged(settings: Settings, symptom: str) -> DivergenceError:

@@ -19,7 +19,8 @@ _ADAM_FIRST, _ADAM_SECOND = 0.9, 0.99
 class Optimiser:
     """Takes over the storage of `matrices` and `others`; `weights` is all of it.
 
-    `others` pairs each parameter with its share of the learning rate.
+    `others` pairs each parameter with its share of the learning rate. `gradients` has, for each
+    parameter, the tensor from which the next move reads its gradient.
     """
 
     def __init__(
@@ -30,6 +31,10 @@ class Optimiser:
         nn.utils.vector_to_parameters(self.weights, self._parameters)
         self._decay, self._steps = decay, 0
         self._gradient = torch.zeros_like(self.weights)
+        parts = self._gradient.split([p.numel() for p in self._parameters])
+        self.gradients: dict[Tensor, Tensor] = {
+            p: part.view_as(p) for p, part in zip(self._parameters, parts, strict=True)
+        }
         momentum = torch.zeros_like(self.weights)
         vectors = (self.weights, self._gradient, momentum)
 
@@ -46,11 +51,20 @@ class Optimiser:
 
     def step(self, loss: Tensor, rate: float) -> None:
         """Move the weights down the gradient of `loss`."""
+        self.differentiate(loss)
+        self.move(rate)
+
+    def differentiate(self, loss: Tensor) -> None:
+        """Fill `gradients` with those of `loss`, by autograd."""
         loss.backward()  # DistributedDataParallel shares gradients only through this call
         gradients = [cast(Tensor, parameter.grad).flatten() for parameter in self._parameters]
         torch.cat(gradients, out=self._gradient)
         for parameter in self._parameters:
             parameter.grad = None
+
+    @torch.inference_mode()
+    def move(self, rate: float) -> None:
+        """Move the weights down `gradients`, which this uses up."""
         self._steps += 1
         for preconditioner, (weights, gradient, momentum) in self._stacks:
             weights.add_(weights, alpha=-min(1.0, rate * self._decay))

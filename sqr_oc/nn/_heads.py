@@ -82,10 +82,12 @@ class MonotoneQuantileHead(nn.Module):
         raw = self.linear(features)
         median, slopes = raw.split_with_sizes([1, len(self._start)], dim=-1)
         slopes = F.softplus(slopes.contiguous())
-        z = torch.special.ndtri(as_levels(levels, raw)).to(raw.dtype)[..., None, :]
-        # How much of each piece lies between the median and each level, with its sign.
-        run = (z - self._start).clamp(self._low, self._high)
+        run = self._runs(torch.special.ndtri(as_levels(levels, raw)).to(raw.dtype))
         return median + (slopes @ run if run.ndim == 2 else (slopes[..., None] * run).sum(-2))
+
+    def _runs(self, probits: Tensor) -> Tensor:
+        """How much of each piece lies between the median and each probit, with its sign."""
+        return (probits[..., None, :] - self._start).clamp(self._low, self._high)
 
 
 class LevelInputHead(nn.Module):

@@ -96,8 +96,11 @@ class SimultaneousQuantileLoss(nn.Module):
         Tensor
             A scalar, or each row's loss at each level under `reduction="none"`.
         """
-        levels = torch.empty(self.n_levels, dtype=torch.float32, device=target.device)
-        levels.uniform_(1e-4, 1 - 1e-4, generator=self.generator)
-        levels = (levels + torch.arange(self.n_levels, device=target.device)) / self.n_levels
-        levels = levels.clamp(max=1 - 1e-7)
+        levels = self._draw(target.device)
         return self.pinball(model(inputs, levels), target, levels)
+
+    def _draw(self, device: torch.device) -> Tensor:
+        levels = torch.empty(self.n_levels, dtype=torch.float32, device=device)
+        levels.uniform_(1e-4, 1 - 1e-4, generator=self.generator)
+        levels = (levels + torch.arange(self.n_levels, device=device)) / self.n_levels
+        return levels.clamp(max=1 - 1e-7)

@@ -43,20 +43,19 @@ def test_numpy_gaussian_equals_torch():
 
 def test_noise_follows_the_unexplained_share_and_ignores_a_wild_target():
     model, weights = scrambled(QuantileEnsemble, "monotone", (8, 6)), torch.ones(1, 1000)
-    units = torch.ones(3, 500, 8)
 
     def observe(losses):
         model.losses = lambda features, *_: features[..., 0]
         model.validate(losses[..., None].expand(3, 1000, 5), torch.zeros(1000, 1, 1), weights)
 
     observe(torch.full((3, 1000), 0.3))
-    assert model.perturb(units).mean() == pytest.approx(1, abs=0.03)
-    assert model.perturb(units).std() == pytest.approx(3**-0.5, abs=0.03)
+    assert model.noise_factors((500, 8)).mean() == pytest.approx(1, abs=0.03)
+    assert model.noise_factors((500, 8)).std() == pytest.approx(3**-0.5, abs=0.03)
 
     precise = torch.full((3, 1000), 0.01)
     precise[:, 0] = 500
     observe(precise)
-    assert torch.equal(model.perturb(units), units)
+    assert model.noise_factors((500, 8)) is None
 
 
 def test_resuming_restores_the_function():
