@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.out_of_fold import OutOfFold, Probits
 from sqr_oc._data.labels import read_labels
 from sqr_oc._data.splits import ROWS_IN_ALL
-from sqr_oc._support.saving import SavesFieldsOnly
 from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.distributions._maps import ByRow, Map
 from sqr_oc.exceptions import CalibrationWarning
@@ -32,7 +30,7 @@ class Stratum:
 
 
 @dataclass
-class Calibration(SavesFieldsOnly):
+class Calibration:
     """A map of the levels, and how many rows support it. The default changes nothing."""
 
     level_map: tuple[Map, ...] = ()
@@ -42,11 +40,8 @@ class Calibration(SavesFieldsOnly):
     strata: list[Stratum] = field(default_factory=list)
     value_map: tuple[Map, ...] = ()  # of the coded target, after the model
     links: RowLinks = field(default_factory=RowLinks)
-
-    @cached_property
-    def held_out_map(self) -> tuple[Map, ...]:
-        """The default level map, which stays as it is when `conformal` replaces the one in use."""
-        return (self.held_out.level_map(),) if self.held_out else ()
+    # The default level map, which stays as it is when `conformal` replaces the one in use.
+    held_out_map: tuple[Map, ...] = ()
 
     def with_held_out(self, found: OutOfFold | None, n_seen: int) -> "Calibration":
         """The default calibration, from these probits and the newest of the earlier ones."""
@@ -57,12 +52,14 @@ class Calibration(SavesFieldsOnly):
         probits = probits or self.held_out
         if probits is None:
             return Calibration()
+        level_map = (probits.level_map(),)
         return Calibration(
-            (probits.level_map(),),
+            level_map,
             len(probits.values),
             probits,
             found.horizon if found else None,
             links=self.links,
+            held_out_map=level_map,
         )
 
     def without_levels(self) -> "Calibration":

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sqr_oc import predict_interval
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.exceptions import FormatVersionError
-from tests.helpers import ESTIMATORS, answers, fit, mixed, numbers, run_python
+from tests.helpers import ESTIMATORS, answers, fit, mixed, numbers, quick, run_python
 from tests.saved.make_fixture import read, table, told
 
 everything = pytest.mark.parametrize("name", ESTIMATORS)
@@ -86,6 +86,20 @@ def test_round_trips(name, tmp_path):
     ]:
         assert loaded.format_version_ == FORMAT_VERSION
         np.testing.assert_allclose(answers(loaded, X), answers(model, X), rtol=1e-9)
+
+
+@pytest.mark.parametrize("conformal", [False, True])
+def test_a_loaded_model_fits_nothing_again(conformal, monkeypatch):
+    """Where an optimiser stops depends on the processor, and a saved model's answers must not."""
+    X, y = numbers(400)
+    y[::2] = 0
+    model = quick().fit(X[:300], y[:300])
+    if conformal:
+        model.conformalize(X[300:], y[300:])
+    X[0, 0] = np.nan
+    expected, data = model.predict(X[:2], quantiles=[0.8, 0.9]), pickle.dumps(model)
+    monkeypatch.delattr("sqr_oc._calibration.by_chance.minimize")
+    np.testing.assert_array_equal(pickle.loads(data).predict(X[:2], quantiles=[0.8, 0.9]), expected)
 
 
 @everything
