@@ -92,7 +92,7 @@ def efficiency(_: Namespace) -> None:
             f"\n{n_rows:,} rows: {sum(event.flops for event in products) / seconds / peak:.0%} of "
             f"{peak / 1e9:.0f} GFLOP/s. Of a profiled fit, "
             f"{inside / profiled:.0%} is matrix products, "
-            f"{others / profiled:.0%} other torch kernels, and the rest Python, autograd and NumPy."
+            f"{others / profiled:.0%} other torch kernels, and the rest Python and NumPy."
         )
 
 
