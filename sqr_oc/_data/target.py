@@ -81,7 +81,7 @@ class TargetCoding:
         if tied[seen > 0].all() or (seen * tied).max() >= _HEAVY * len(y):
             return cls._by_rank(plain, values, counts, tied, ends)
 
-        warp = choose_warp(y, cells, rng)
+        warp = choose_warp(y, censored, cells, rng)
         if warp is None and not tied.any():
             return plain
         bend = warp or (lambda y: y)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 
+from sqr_oc._data.lifetimes import ScoreWarp, score_warp
 from sqr_oc._support.chunks import sample_rows
 
 _ROWS, _COLUMNS, _FEWEST = 2000, 100, 50
@@ -18,6 +19,8 @@ _RANGE = 10.0
 # The rows' own spreads must differ by this factor before the target is bent, and less after it.
 _UNEVEN = 8.0
 _STEP = 0.1
+# The share of the ranks' variance that a forest must leave, for one curve to suit all rows.
+_MOSTLY_NOISE = 0.7
 
 
 class Warp(NamedTuple):
@@ -50,10 +53,14 @@ class Warp(NamedTuple):
         return np.unique(np.r_[y.min(), inner, y.max()])
 
 
-def choose_warp(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp | None:
+def choose_warp(
+    y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+) -> Warp | ScoreWarp | None:
     """None if y is best left straight."""
     if len(y) < _FEWEST:
         return None
+    if censored.any() and (scores := _by_survival(y, censored, cells, rng)):
+        return scores
     warp = _by_size(y, cells, rng)
     # Wild values lie beyond three spans of the middle 90%.
     v = warp(y)
@@ -72,13 +79,7 @@ def _by_size(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp
     sizes = np.abs(y - origin)[y != origin]
     if len(sizes) < _FEWEST or np.quantile(sizes, 0.95) < _RANGE * np.quantile(sizes, 0.2):
         return Warp()
-    X = rankdata(np.nan_to_num(cells[rows, :_COLUMNS], nan=-np.inf), axis=0)
-    forest = ExtraTreesRegressor(8, min_samples_leaf=5, random_state=0)
-    guide = np.c_[rankdata(y), rankdata(np.abs(y - origin))]
-    # Each half of the rows is sorted into fifths of size by a forest that saw only the other.
-    expected = np.empty((len(y), 2))
-    for half in (0, 1):
-        expected[half::2] = forest.fit(X[1 - half :: 2], guide[1 - half :: 2]).predict(X[half::2])
+    expected = _expected_ranks(np.c_[y, np.abs(y - origin)], cells[rows, :_COLUMNS])
     order = np.argsort(expected[:, 1], kind="stable")
 
     def unevenness(warp: Warp) -> float:
@@ -93,3 +94,26 @@ def _by_size(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp
         return Warp()
     units = np.quantile(sizes, [0.75, 0.5, 0.25, 0.1, 0.02])
     return min([Warp(), *(Warp(float(unit), origin) for unit in units)], key=unevenness)
+
+
+def _by_survival(
+    y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+) -> ScoreWarp | None:
+    """Normal scores, unless the rows differ so much that no one's curve is like the table's."""
+    if (warp := score_warp(y, censored)) is None:
+        return None
+    exact = np.flatnonzero(~censored)
+    rows = exact[sample_rows(len(exact), _ROWS, rng)]
+    ranks = rankdata(y[rows])
+    errors = ranks - _expected_ranks(y[rows], cells[rows, :_COLUMNS])
+    return warp if errors.var() > _MOSTLY_NOISE * ranks.var() else None
+
+
+def _expected_ranks(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Each half of the rows is ranked by a small forest that saw only the other."""
+    X, ranks = rankdata(np.nan_to_num(cells, nan=-np.inf), axis=0), rankdata(values, axis=0)
+    forest = ExtraTreesRegressor(8, min_samples_leaf=5, random_state=0)
+    expected = np.empty(values.shape)
+    for half in (0, 1):
+        expected[half::2] = forest.fit(X[1 - half :: 2], ranks[1 - half :: 2]).predict(X[half::2])
+    return expected

@@ -5,6 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuantileRegressor
+from sqr_oc._data.target import TargetCoding
 from sqr_oc.exceptions import CalibrationWarning
 from tests.helpers import quick
 
@@ -32,6 +33,43 @@ def test_lifetimes_are_recovered(model):
     model.fit(X, y, censored=censored)
     for level in (0.1, 0.5, 0.7):
         assert LIVES.cdf(model.predict(X, level)).mean() == pytest.approx(level, abs=0.03)
+
+
+def test_those_most_at_risk_are_not_given_too_long():
+    """As with a relapse, which comes early or never."""
+    rng, high = np.random.default_rng(1), X[:, 0] > 1.2
+    risk, until = np.where(high, 0.6, 0.1), rng.uniform(0, 20, 4000)
+    life = np.where(rng.random(4000) < risk, rng.exponential(size=4000), np.inf)
+    model = quick(n_members=2).fit(X, np.minimum(life, until), censored=life > until)
+    at = np.array([0.5, 1, 2])
+    failed = model.predict_distribution(X).cdf([at])
+    for rows, share in [(X[:, 0] > 1.5, 0.6), (X[:, 0] < 0.9, 0.1)]:
+        np.testing.assert_allclose(failed[rows].mean(0), share * stats.expon.cdf(at), rtol=0.15)
+
+
+def test_noisy_lifetimes_are_coded_as_normal_and_precise_ones_left_straight():
+    rng, z = np.random.default_rng(1), np.linspace(-1.8, 1.2, 30)
+    noise, until = rng.normal(size=4000), rng.exponential(5, 4000)
+    for score, bent in [(noise, np.exp), (X[:, 0], lambda z: 3 + np.tanh(z))]:
+        life = bent(score)
+        coding = TargetCoding.of(np.minimum(life, until), life > until, X, rng)
+        straight = z if score is noise else bent(z)
+        assert np.corrcoef(coding.encode(bent(z)).middle, straight)[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_coding_of_a_censored_target_keeps_order_and_can_be_undone(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(50, 600)
+    y = rng.weibull(rng.uniform(0.5, 3), n).round(rng.integers(1, 5)) * 10.0 ** rng.integers(-6, 9)
+    y[0] *= rng.choice([1, 1e9, -1e9])
+    coding = TargetCoding.of(y, rng.random(n) < rng.uniform(0.02, 0.8), X[:n], rng)
+    values = np.unique(y[1:])
+    coded = coding.encode(values).middle
+    assert (np.diff(coded) > 0).all()
+    np.testing.assert_allclose(
+        coding.decode.forward(coded[None])[0], values, atol=1e-6 * values[-1]
+    )
 
 
 def test_demand_is_recovered_from_sales_cut_off_by_the_stock():
