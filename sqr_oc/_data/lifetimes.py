@@ -39,6 +39,11 @@ class ScoreWarp(NamedTuple):
         return (np.diff(self.values) / np.diff(self.scores))[[0, -1]]
 
 
+def kaplan_meier(y: np.ndarray, censored: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The chance that the target, had it not been cut off, is at most each of these values."""
+    return stats.ecdf(stats.CensoredData.right_censored(y, censored)).cdf.evaluate(at)
+
+
 def score_warp(y: np.ndarray, censored: np.ndarray) -> ScoreWarp | None:
     """None if too few targets are exact."""
     exact = np.sort(y[~censored])
@@ -50,6 +55,5 @@ def score_warp(y: np.ndarray, censored: np.ndarray) -> ScoreWarp | None:
         if ranks[-1] + _A_PIECE <= rank <= last - _A_PIECE:
             ranks.append(rank)
     values = np.unique(exact[[*ranks, last]])
-    curve = stats.ecdf(stats.CensoredData.right_censored(y, censored)).cdf
-    chances = (curve.evaluate(np.nextafter(values, -np.inf)) + curve.evaluate(values)) / 2
+    chances = kaplan_meier(y, censored, np.array([np.nextafter(values, -np.inf), values])).mean(0)
     return ScoreWarp(values, ndtri(chances)) if len(values) > 2 else None

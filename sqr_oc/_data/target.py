@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from sqr_oc._data.lifetimes import kaplan_meier
 from sqr_oc._data.scaling import centre_and_scale
 from sqr_oc._data.ties import Ties, tied_among
 from sqr_oc._data.warp import choose_warp
@@ -18,6 +19,8 @@ _FAR = 1e3
 _HEAVY = 0.2
 # The share of a stretch that is left between it and the next, for values not yet seen.
 _GAP = 1e-8
+# The weight of the Kaplan-Meier curve in a rank. The rest keeps censored values apart.
+_TRUST = 0.98
 
 
 class Coded(NamedTuple):
@@ -79,7 +82,10 @@ class TargetCoding:
         tied[seen > 0] = tied_among(seen[seen > 0])
         ends = bool(tied[0]), bool(tied[-1] and seen[-1] == counts[-1])
         if tied[seen > 0].all() or (seen * tied).max() >= _HEAVY * len(y):
-            return cls._by_rank(plain, values, counts, tied, ends)
+            below = np.r_[0, np.cumsum(counts)] / len(y)
+            if censored.any():
+                below += _TRUST * (np.r_[0, kaplan_meier(y, censored, values)] - below)
+            return cls._by_rank(plain, values, counts, below, tied, ends)
 
         warp = choose_warp(y, censored, cells, rng)
         if warp is None and not tied.any():
@@ -101,13 +107,13 @@ class TargetCoding:
         plain: "TargetCoding",
         values: np.ndarray,
         counts: np.ndarray,
+        below: np.ndarray,
         tied: np.ndarray,
         ends: tuple[bool, bool],
     ) -> "TargetCoding":
         """Place each value at the probit of its rank, so that the coded target is normal."""
-        below = np.r_[0, np.cumsum(counts)] / counts.sum()
         edges = ndtri(below)
-        edges[[0, -1]] = edges[1] - 1, edges[-2] + 1
+        edges[[0, -1]] = edges[1] - 1, edges[-1] if below[-1] < 1 else edges[-2] + 1
         margin = _GAP * np.diff(edges)
         low, high = (edges[:-1] + margin)[tied], (edges[1:] - margin)[tied]
         ties = Ties(values[tied], low, high, plain.ties.centre, plain.ties.scale, *ends)

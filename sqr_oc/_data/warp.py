@@ -20,7 +20,7 @@ _RANGE = 10.0
 _UNEVEN = 8.0
 _STEP = 0.1
 # The share of the ranks' variance that a forest must leave, for one curve to suit all rows.
-_MOSTLY_NOISE = 0.7
+_NOISY = 0.5
 
 
 class Warp(NamedTuple):
@@ -99,14 +99,17 @@ def _by_size(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp
 def _by_survival(
     y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
 ) -> ScoreWarp | None:
-    """Normal scores, unless the rows differ so much that no one's curve is like the table's."""
+    """Normal scores, unless y is of one size and so well explained that bending would blur it."""
     if (warp := score_warp(y, censored)) is None:
         return None
     exact = np.flatnonzero(~censored)
+    small, large = np.quantile(y[exact], [0.2, 0.95])
+    if y.min() >= 0 and large > _RANGE * small:
+        return warp
     rows = exact[sample_rows(len(exact), _ROWS, rng)]
     ranks = rankdata(y[rows])
     errors = ranks - _expected_ranks(y[rows], cells[rows, :_COLUMNS])
-    return warp if errors.var() > _MOSTLY_NOISE * ranks.var() else None
+    return warp if errors.var() > _NOISY * ranks.var() else None
 
 
 def _expected_ranks(values: np.ndarray, cells: np.ndarray) -> np.ndarray:

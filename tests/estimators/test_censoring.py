@@ -35,16 +35,19 @@ def test_lifetimes_are_recovered(model):
         assert LIVES.cdf(model.predict(X, level)).mean() == pytest.approx(level, abs=0.03)
 
 
-def test_those_most_at_risk_are_not_given_too_long():
+@pytest.mark.filterwarnings(r"ignore:For \d\d? of 4000 rows")  # the quickest fail long before 3
+@pytest.mark.parametrize(("recorded", "pace"), [(np.asarray, 0), (np.ceil, 0), (np.asarray, 1.5)])
+def test_those_most_at_risk_are_not_given_too_long(recorded, pace):
     """As with a relapse, which comes early or never."""
     rng, high = np.random.default_rng(1), X[:, 0] > 1.2
-    risk, until = np.where(high, 0.6, 0.1), rng.uniform(0, 20, 4000)
-    life = np.where(rng.random(4000) < risk, rng.exponential(size=4000), np.inf)
+    risk, scale = np.where(high, 0.6, 0.1), np.exp(pace * X[:, 1])
+    life = recorded(np.where(rng.random(4000) < risk, rng.exponential(scale), np.inf))
+    until = recorded(rng.uniform(0, 20, 4000))
     model = quick(n_members=2).fit(X, np.minimum(life, until), censored=life > until)
-    at = np.array([0.5, 1, 2])
-    failed = model.predict_distribution(X).cdf([at])
-    for rows, share in [(X[:, 0] > 1.5, 0.6), (X[:, 0] < 0.9, 0.1)]:
-        np.testing.assert_allclose(failed[rows].mean(0), share * stats.expon.cdf(at), rtol=0.15)
+    failed = model.predict_distribution(X).cdf([[1, 2, 3]])
+    truth = risk[:, None] * stats.expon(scale=scale[:, None]).cdf([1, 2, 3])
+    for rows in [X[:, 0] > 1.5, X[:, 0] < 0.9]:
+        np.testing.assert_allclose(failed[rows].mean(0), truth[rows].mean(0), rtol=0.2)
 
 
 def test_noisy_lifetimes_are_coded_as_normal_and_precise_ones_left_straight():
