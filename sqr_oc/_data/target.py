@@ -113,7 +113,9 @@ class TargetCoding:
     ) -> "TargetCoding":
         """Place each value at the probit of its rank, so that the coded target is normal."""
         edges = ndtri(below)
-        edges[[0, -1]] = edges[1] - 1, edges[-1] if below[-1] < 1 else edges[-2] + 1
+        edges[0] = edges[1] - 1
+        if below[-1] >= 1:  # censored rows can leave some chance above the last value
+            edges[-1] = edges[-2] + 1
         margin = _GAP * np.diff(edges)
         low, high = (edges[:-1] + margin)[tied], (edges[1:] - margin)[tied]
         ties = Ties(values[tied], low, high, plain.ties.centre, plain.ties.scale, *ends)
