@@ -10,6 +10,7 @@ from sqr_oc._calibration import conformal
 from sqr_oc._calibration.horizon import Horizon
 from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.out_of_fold import OutOfFold, Probits
+from sqr_oc._calibration.tails import Tails
 from sqr_oc._data.labels import read_labels
 from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc.distributions._evidence import Evidence
@@ -27,6 +28,7 @@ class Stratum:
     label: str
     level_map: Map
     n_rows: int
+    unrounded: Map | None = None
 
 
 @dataclass
@@ -42,6 +44,9 @@ class Calibration:
     links: RowLinks = field(default_factory=RowLinks)
     # The default level map, which stays as it is when `conformal` replaces the one in use.
     held_out_map: tuple[Map, ...] = ()
+    # With tails, the default map is part of the body, and `level_map` is only ever a conformal one.
+    tails: Tails | None = None
+    unrounded: Map | None = None
 
     def with_held_out(self, found: OutOfFold | None, n_seen: int) -> "Calibration":
         """The default calibration, from these probits and the newest of the earlier ones."""
@@ -64,7 +69,7 @@ class Calibration:
 
     def without_levels(self) -> "Calibration":
         """What `conformal` starts from."""
-        return replace(self, level_map=(), n_rows=None, strata=[])
+        return replace(self, level_map=(), n_rows=None, strata=[], unrounded=None)
 
     def conformal(self, probits: Probits, strata: Any) -> "Calibration":
         """Split conformal calibration on the probits of fresh rows, in place of this one.
@@ -76,7 +81,8 @@ class Calibration:
             values, weights = probits.values[rows], probits.weights[rows]
             count = int(weights.sum() / weights.max() + 1e-9)
             if probits.highs is None:
-                return Stratum(label, conformal.level_map(values, weights), count)
+                unrounded = conformal.unrounded_map(values, weights)
+                return Stratum(label, conformal.level_map(values, weights), count, unrounded)
             return Stratum(
                 label, Probits(values, weights, None, probits.highs[rows]).level_map(), count
             )
@@ -93,12 +99,22 @@ class Calibration:
                 CalibrationWarning,
                 stacklevel=6,
             )
-        return replace(self, level_map=(whole.level_map,), n_rows=whole.n_rows, strata=parts)
+        return replace(
+            self,
+            level_map=(whole.level_map,),
+            n_rows=whole.n_rows,
+            strata=parts,
+            unrounded=whole.unrounded,
+        )
 
-    def levels(self, n_rows: int, strata: Any) -> tuple[tuple[Map, ...], Evidence]:
-        """The level map for rows of these strata, and what supports it."""
+    def levels(self, n_rows: int, strata: Any) -> tuple[tuple[Map, ...], Map | None, Evidence]:
+        """The level map for rows of these strata, any unrounded one, and what supports them."""
         if strata is None:
-            return self.level_map, Evidence(self.n_rows, lacks_strata=bool(self.strata))
+            return (
+                self.level_map,
+                self.unrounded,
+                Evidence(self.n_rows, lacks_strata=bool(self.strata)),
+            )
         if not self.strata:
             raise ValueError(
                 "strata was passed, but the model has no calibration by stratum. "
@@ -114,4 +130,9 @@ class Calibration:
         parts = [known[label] for label in labels]
         least = min(parts, key=lambda part: part.n_rows)
         level_map = ByRow(tuple(part.level_map for part in parts), which)
-        return (level_map,), Evidence(least.n_rows, least.label)
+        maps = tuple(part.unrounded for part in parts if part.unrounded)
+        return (
+            (level_map,),
+            ByRow(maps, which) if maps else None,
+            Evidence(least.n_rows, least.label),
+        )

@@ -50,3 +50,17 @@ def _upper_half(ordered: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, n
     values = ordered[rows] + _PADDING * (1 + np.abs(ordered[rows]))
     # Past the last rank nothing is proved, and the map follows the model's own tail.
     return np.r_[knots, knots[-1] + 1], np.r_[values, values[-1] + 1]
+
+
+def unrounded_map(probits: np.ndarray, weights: np.ndarray) -> PiecewiseLinear:
+    """The map through the middle of each rank, under which the mean is the sample's own."""
+    order = np.argsort(probits)
+    shares = weights[order] / weights.sum()
+    nominal = ndtri((np.cumsum(shares) - shares / 2).clip(1e-12, 1 - 1e-12))
+    wanted = np.linspace(nominal[0], nominal[-1], 2 * _MAX_KNOTS_A_SIDE)
+    rows = np.unique(nominal.searchsorted(wanted).clip(max=len(order) - 1))
+    knots, values = nominal[rows], probits[order][rows]
+    return PiecewiseLinear(
+        np.r_[knots[0] - 1, knots, knots[-1] + 1],
+        np.r_[values[0] - 1, values, values[-1] + 1][None],
+    )

@@ -1,16 +1,19 @@
 """One target: its coding, its model and its calibration, and the distribution that they make."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from sqr_oc._calibration.calibration import Calibration
 from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._calibration.frequencies import value_map
 from sqr_oc._calibration.links import link_rows
-from sqr_oc._calibration.out_of_fold import Probits, out_of_fold
+from sqr_oc._calibration.out_of_fold import OutOfFold, Probits, out_of_fold
 from sqr_oc._calibration.pooling import pooled
+from sqr_oc._calibration.tails import Tail, Tails
 from sqr_oc._data.encoder import Encoder
 from sqr_oc._data.margins import N_DRAWS, Margins
 from sqr_oc._data.rows import Inputs, Rows
@@ -24,7 +27,7 @@ from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._evidence import Evidence
-from sqr_oc.distributions._maps import Clip, PiecewiseLinear
+from sqr_oc.distributions._maps import Clip, Map, Mirror, PiecewiseLinear
 
 NO_BOUNDS = (-np.inf, np.inf)
 # The data show a value, or a level, only if this many rows were still being watched there.
@@ -62,14 +65,20 @@ class Output:
         """The distribution of this target for each row."""
         model, target, calibration, clip = self.model, self.target, self.calibration, Clip(*bounds)
         cells, time = inputs.cells, reader.encoder.columns.time
-        level_map, evidence = calibration.levels(len(cells), strata)
+        level_map, unrounded, evidence = calibration.levels(len(cells), strata)
         values = by_chunks_in_threads(
             lambda rows: self._values(reader, inputs.take(rows)), len(cells), model.row_cost
         )
         if calibration.horizon:
             values = calibration.horizon.apply(cells[:, time], model.knots, values)
         rows = PiecewiseLinear(model.knots, values)
-        chain = Chain((*level_map, rows, *calibration.value_map, target.decode))
+        body: tuple[Map, ...] = (rows, *calibration.value_map, target.decode)
+        reach = None
+        if tails := calibration.tails:
+            body = (tails.joined_to(Chain((*calibration.held_out_map, *body))), *target.bounds)
+            if tails.upper and calibration.n_rows:
+                reach = float(-ndtri(1 / (calibration.n_rows + 1)))
+        chain = Chain((*level_map, *body))
         if self.follow_up:
             shown = chain.inverse(np.full((len(cells), 1), self.follow_up.value), "right")[:, 0]
             evidence = replace(evidence, shown=shown.clip(max=self.follow_up.probit))
@@ -81,6 +90,8 @@ class Output:
             np.union1d(target.ties.values, clip.kinks()),
             Evidence() if target.is_constant else evidence,
             target.span,
+            Chain((unrounded, *body)) if unrounded else None,
+            reach,
         )
 
     def conformalized(
@@ -163,10 +174,32 @@ def calibrated(
         calibration.value_map = value_map(
             learned.model, calibration.level_map, target, rows, known, rng
         )
+    if not (target.by_chance or target.is_constant):
+        calibration.tails = _tails(output, found, rows, n_seen, earlier)
+        calibration.level_map = ()
     if output.follow_up and censored.any():
         cut = censored[found.held]
         output.follow_up.probit = _last_shown(np.where(cut, limits[0], limits[1]), cut)
     return Calibrated(output, limits, found.probits.weights)
+
+
+def _tails(
+    output: Output, found: OutOfFold, rows: Rows, n_seen: int, earlier: Output | None
+) -> Tails:
+    calibration, target = output.calibration, output.target
+    if earlier and earlier.calibration.tails and len(found.held) < (calibration.n_rows or 0) / 4:
+        return earlier.calibration.tails
+    maps = (PiecewiseLinear(output.model.knots, found.values), *calibration.value_map)
+    body = Chain((*calibration.held_out_map, *maps, target.decode))
+    y = target.decode.forward(rows.aimed().middle[found.held].T)[0]
+    weights = found.probits.weights
+    count = weights.sum() ** 2 / (weights @ weights)
+    weights = weights * min(count, (found.probits.worth or [count])[-1]) / weights.sum()
+    fit = partial(Tail.fit, weights=weights, n_rows=n_seen, same_scale=any(rows.encoder.signs))
+    return Tails(
+        None if target.ties.floor else fit(Mirror(body), -y),
+        None if target.ties.ceiling else fit(body, y),
+    )
 
 
 def _follow_up(target: TargetCoding, rows: Rows, censored: np.ndarray) -> FollowUp:

@@ -1,22 +1,24 @@
 """The distribution of a sum over rows whose errors go together."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from sqr_oc._calibration.links import RowLinks
 from sqr_oc._support.chunks import chunks
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._maps import PiecewiseLinear
+from sqr_oc.distributions._maps import PiecewiseLinear, Side
 
-_KNOTS = np.linspace(-3, 3, 121)
-_FEWEST_DRAWS, _MOST_DRAWS, _WORK = 500, 10_000, 4 * 10**6
+# The draws give the quantiles at the first probits, and the rows' own tails those at the second.
+_KNOTS, _FAR = np.linspace(-2, 2, 81), np.r_[np.arange(2.2, 5.1, 0.2), 5.5, 6, 7, 8]
+_FEWEST_DRAWS, _MOST_DRAWS, _WORK = 1000, 10_000, 4 * 10**6
 # A network's error in a mean has about this many times the variance of least squares'.
 _INEFFICIENCY = 2.0
 _MOST_SHARED = 0.3
+_FEWEST_BEYOND, _JUMPS = 10, np.arange(2, 9.1, 0.5)
 
 
 class Relations(NamedTuple):
@@ -32,7 +34,7 @@ def total(
     law: PredictiveDistribution, labels: np.ndarray, links: RowLinks, relations: Relations
 ) -> PredictiveDistribution:
     """The sum of y for each label, numbered from 0, by simulation with a fixed seed."""
-    rng, n = np.random.default_rng(0), len(law)
+    rng, n, law = np.random.default_rng(0), len(law), law._unbiased
     n_draws = int(np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_DRAWS))
     adder = sparse.csr_array((np.ones(n), (labels, np.arange(n))))
     loadings = relations.directions * np.sqrt(_INEFFICIENCY / links.n_rows)
@@ -48,10 +50,58 @@ def total(
         sums[:, part] = adder @ law._at_probits(z)
 
     values = np.quantile(sums, ndtr(_KNOTS), axis=1, method="inverted_cdf").T
-    # The tails end at the furthest draws, which keeps a total within the target's bounds.
-    low, high = sums.min(axis=1, keepdims=True), sums.max(axis=1, keepdims=True)
-    rows = PiecewiseLinear(np.r_[-5, -4, _KNOTS, 4, 5], np.hstack([low, low, values, high, high]))
+    lower, upper = (sign * _tail(sign * sums, sign, law, adder, labels) for sign in (-1, 1))
+    values = np.hstack([np.minimum(lower[:, ::-1], values[:, :1]), values, upper])
+    # The last pieces are flat, which keeps a total within the target's bounds.
+    values = np.maximum.accumulate(np.pad(values, [(0, 0), (1, 1)], "edge"), axis=1)
+    rows = PiecewiseLinear(np.r_[-9, -_FAR[::-1], _KNOTS, _FAR, 9], values)
     return PredictiveDistribution(len(values), Chain((rows,)), Chain(()), 0.0, np.empty(0))
+
+
+def _tail(
+    sums: np.ndarray, sign: int, law: PredictiveDistribution, adder: Any, labels: np.ndarray
+) -> np.ndarray:
+    """The quantiles of sign * total at `_FAR`, where few draws reach. `sums` are its draws.
+
+    A total gets far out by many rows' small errors, which the trend of the draws carries on, or by
+    one row's large one, which the rows' own tails give. The further of the two counts.
+    """
+    start = _KNOTS[-1]
+    marks = np.quantile(sums, ndtr([-start, 0, start]), axis=1, method="inverted_cdf")
+    low, median, high = marks[..., None]
+    # A shifted log-normal through the three marks, less the skew that chance gives so few draws.
+    skew = np.log((high - median + 1e-300) / (median - low + 1e-300)).clip(-2, 2) / start
+    skew = np.sign(skew) * np.maximum(np.abs(skew) - 1.5 / np.sqrt(sums.shape[1]), 0) + 1e-9
+    by_many = median + (high - median) * np.expm1(skew * _FAR) / np.expm1(skew * start)
+
+    jumps = _largest_jumps(sign, law, adder, labels)
+    by_one = np.sqrt(np.square(jumps) + np.square(high - median) * (start / _FAR) ** 2) + median
+    # No total passes that of all its rows far out at once.
+    ceiling = adder @ (sign * law._at_probits(sign * np.minimum(_FAR + 1, _FAR[-1])[None]))
+    by_one = np.where(jumps > high - median, by_one, -np.inf)
+    tail = np.minimum(np.maximum(by_many, by_one), ceiling)
+
+    # Where ten draws lie beyond a level they are the better guide. The rest goes on from there.
+    shown = ndtr(-_FAR) * sums.shape[1] >= _FEWEST_BEYOND
+    drawn = np.quantile(sums, ndtr(_FAR[shown]), axis=1, method="inverted_cdf").T
+    gap = drawn[:, -1:] - tail[:, shown][:, -1:]
+    tail = np.hstack([drawn, np.minimum(tail[:, ~shown] + gap, ceiling[:, ~shown])])
+    whole = (sums == sums.round()).all(axis=1, keepdims=True)
+    return np.where(whole, np.ceil(tail - 1e-9), tail)
+
+
+def _largest_jumps(
+    sign: int, law: PredictiveDistribution, adder: Any, labels: np.ndarray
+) -> np.ndarray:
+    """For each total, the rise over its median that some row passes with each chance of `_FAR`."""
+    medians = law._at_probits(np.zeros((1, 1)))
+    # Each total has its own grid of rises: the largest of its rows', at each of these probits.
+    grid = np.full((adder.shape[0], len(_JUMPS)), -np.inf)
+    np.maximum.at(grid, labels, sign * (law._at_probits(sign * _JUMPS[None]) - medians))
+    side: Side = "right" if sign > 0 else "left"
+    chances = adder @ ndtr(-sign * law._probits(medians + sign * grid[labels], side))
+    probits = -ndtri(-np.expm1(-chances).clip(max=-1e-30)).clip(max=10)
+    return np.array([np.interp(_FAR, *pair) for pair in zip(probits, grid, strict=True)])
 
 
 def _probits(

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from sqr_oc._data.lattice import with_unseen
 from sqr_oc._data.lifetimes import kaplan_meier
 from sqr_oc._data.scaling import centre_and_scale
 from sqr_oc._data.ties import Ties, tied_among
 from sqr_oc._data.warp import choose_warp
 from sqr_oc.distributions._maps import Affine, Map, PiecewiseLinear
+from sqr_oc.distributions._pareto import SPAN, Excesses
 
 # No network predicts this far out, so a stretch that long acts as a bound, and yet a target beyond
 # it keeps a finite probit.
@@ -21,6 +23,10 @@ _HEAVY = 0.2
 _GAP = 1e-8
 # The weight of the Kaplan-Meier curve in a rank. The rest keeps censored values apart.
 _TRUST = 0.98
+# With this many rows of one sign and none of the other, zero is taken for a bound.
+_ONE_SIGN = 50
+# A ranked target's own tail is a Pareto one from this probit among its untied values.
+_TAIL_START, _FEWEST_UNTIED = 1.2, 20
 
 
 class Coded(NamedTuple):
@@ -55,6 +61,7 @@ class TargetCoding:
     span: tuple[float, float] | None = None  # of the training targets
     # Whether to learn by the pinball loss, which finds the centre sooner but needs exact targets.
     by_pinball: bool = True
+    limits: tuple[float, float] = (-np.inf, np.inf)  # that no tail may pass
 
     @classmethod
     def plain(cls, y: np.ndarray, censored: np.ndarray) -> "TargetCoding":
@@ -70,9 +77,44 @@ class TargetCoding:
 
     @classmethod
     def of(
-        cls, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+        cls,
+        y: np.ndarray,
+        censored: np.ndarray,
+        cells: np.ndarray,
+        rng: np.random.Generator,
+        times: np.ndarray | None = None,
     ) -> "TargetCoding":
         """The coding that suits this target. The cells show whether rows differ in size."""
+        coding = cls._of(y, censored, cells, times, rng)
+        ties, sure = coding.ties, len(y) >= _ONE_SIGN
+        low = ties.values[0] if ties.floor else 0 if sure and y.min() >= 0 else -np.inf
+        high = ties.values[-1] if ties.ceiling else 0 if sure and y.max() <= 0 else np.inf
+        return replace(coding, limits=(float(low), float(high)))
+
+    @property
+    def bounds(self) -> tuple[Map, ...]:
+        """Holds y within `limits`, and yet gives a target beyond them a finite probit."""
+        (low, high), step = self.limits, self.ties.scale + abs(self.ties.centre)
+        far, points = _FAR**2 * step, []
+        if np.isfinite(low):
+            points += [(low - far - step, low - step), (low - far, low), (low, low)]
+        if np.isfinite(high):
+            points += [(high, high), (high + far, high), (high + far + step, high + step)]
+        if len(points) == 3:
+            inside = low + step if np.isfinite(low) else high - step
+            points = sorted([*points, (inside, inside)])
+        knots, values = np.reshape(points, (-1, 2)).T
+        return (PiecewiseLinear(knots, values[None]),) if points else ()
+
+    @classmethod
+    def _of(
+        cls,
+        y: np.ndarray,
+        censored: np.ndarray,
+        cells: np.ndarray,
+        times: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> "TargetCoding":
         plain = cls.plain(y, censored)
         if plain.is_constant:
             return plain
@@ -82,12 +124,16 @@ class TargetCoding:
         tied[seen > 0] = tied_among(seen[seen > 0])
         ends = bool(tied[0]), bool(tied[-1] and seen[-1] == counts[-1])
         if tied[seen > 0].all() or (seen * tied).max() >= _HEAVY * len(y):
-            below = np.r_[0, np.cumsum(counts)] / len(y)
+            if tied.all() and not censored.any():
+                values, counts = with_unseen(values, counts)
+                tied = np.ones(len(values), bool)
+            below = np.r_[0, np.cumsum(counts)]
+            below = below / below[-1]
             if censored.any():
                 below += _TRUST * (np.r_[0, kaplan_meier(y, censored, values)] - below)
             return cls._by_rank(plain, values, counts, below, tied, ends)
 
-        warp = choose_warp(y, censored, cells, rng)
+        warp = choose_warp(y, censored, cells, times, rng)
         if warp is None and not tied.any():
             return plain
         bend = warp or (lambda y: y)
@@ -133,7 +179,15 @@ class TargetCoding:
             and _is_straight(places, values[free])
         ):
             places = np.interp(values[free], values[free[[0, -1]]], places[[0, -1]])
-        decode = _decoder(ties, places, values[free])
+            heights = values[free]
+        elif plain.by_pinball:
+            places, heights = _with_tail(places, values[free], values, counts, below, tied)
+            flipped = (-values[::-1], counts[::-1], 1 - below[::-1], tied[::-1])
+            places, heights = _with_tail(-places[::-1], -heights[::-1], *flipped)
+            places, heights = -places[::-1], -heights[::-1]
+        else:
+            heights = values[free]
+        decode = _decoder(ties, places, heights)
         return cls(ties, decode, True, plain.span, plain.by_pinball and len(values) > 2)
 
     @property
@@ -174,6 +228,31 @@ class TargetCoding:
             middle[censored] += width[censored] / 2
             width[censored], beyond[censored] = 0, 1
         return Coded(middle.clip(-_FAR, _FAR), width, beyond)
+
+
+def _with_tail(
+    places: np.ndarray,
+    heights: np.ndarray,
+    values: np.ndarray,
+    counts: np.ndarray,
+    below: np.ndarray,
+    tied: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """These points of a decoder, with the top of the values above every tie as a Pareto tail."""
+    n_untied = counts[np.flatnonzero(tied)[-1] + 1 :].sum()
+    if n_untied < _FEWEST_UNTIED:
+        return places, heights
+    start = float(-ndtri(ndtr(-_TAIL_START) * n_untied / counts.sum()))
+    inner, threshold = np.interp(ndtr([start - SPAN, start]), (below[1:] + below[:-1]) / 2, values)
+    beyond, span = values > threshold, threshold - inner
+    if span <= 0:
+        return places, heights
+    excesses = Excesses((values[beyond] - threshold) / span, counts[beyond] * 1.0)
+    curve = excesses.curve(start, counts.sum())
+    kept = (places < start) & (heights < threshold)
+    return np.r_[places[kept], curve.knots], np.r_[
+        heights[kept], threshold + span * curve.values[0]
+    ]
 
 
 def _is_straight(x: np.ndarray, y: np.ndarray) -> bool:

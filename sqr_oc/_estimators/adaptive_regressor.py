@@ -202,7 +202,9 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
             return static
         median, spreads = _shape(static, self._spread)
         rows = PiecewiseLinear(_KNOTS, median[:, None] + self._tracker.offsets(spreads))
-        return replace(static, _model=Chain((rows,)), _evidence=Evidence())
+        return replace(
+            static, _model=Chain((rows,)), _evidence=Evidence(), _unrounded=None, _reach=None
+        )
 
 
 def _refuse(what: str) -> None:

@@ -117,8 +117,11 @@ def _codings(
     )
     if start:
         return [one.target.checked_for(y) for one, y in zip(start.outputs, Y.T, strict=True)]
+    times = table.dependence.times
+    times = None if times is None else times[: table.n_training]
     return [
-        estimator._code_target(y, cut, cells, rng) for y, cut in zip(Y.T, censored.T, strict=True)
+        estimator._code_target(y, cut, cells, times, rng)
+        for y, cut in zip(Y.T, censored.T, strict=True)
     ]
 
 

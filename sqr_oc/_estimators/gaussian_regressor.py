@@ -130,7 +130,12 @@ class GaussianRegressor(NetworkRegressor):
         return networks.RULES | {"dropout": rules.SHARE}
 
     def _code_target(
-        self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+        self,
+        y: np.ndarray,
+        censored: np.ndarray,
+        cells: np.ndarray,
+        times: np.ndarray | None,
+        rng: np.random.Generator,
     ) -> TargetCoding:
         coding = TargetCoding.plain(y, censored)
         # Without a span nothing tapers the far tail, so under a log this is exactly log-normal.

@@ -52,6 +52,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
     _learner = networks.learner
 
     _REACH = networks.REACH
+    _unseen = 0.0  # the least probability: that of half a row in all those seen
 
     def __init__(
         self,
@@ -125,6 +126,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         fitting.fit(
             self, X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
         )
+        self._unseen = 0.5 / (self._fitted.progress.n_seen + 1)
         return self
 
     @all_or_nothing
@@ -150,6 +152,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
         fitting.fit(self, X, y, piece=True, sample_weight=sample_weight, groups=groups)
+        self._unseen = 0.5 / (self._fitted.progress.n_seen + 1)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -162,7 +165,8 @@ class SQRClassifier(ClassifierMixin, Estimator):
         """
         cells = self._cells(X)
         law = self._fitted.distribution(Inputs(cells))
-        return np.c_[law.cdf(0.5), law.sf(0.5)]
+        chances = np.c_[law.cdf(0.5), law.sf(0.5)]
+        return chances + self._unseen * (1 - 2 * chances)
 
     def predict(self, X: Any) -> np.ndarray:
         """The more probable class of each row.
@@ -221,7 +225,12 @@ class SQRClassifier(ClassifierMixin, Estimator):
         return (y == self.classes_[1]).astype(float)
 
     def _code_target(
-        self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+        self,
+        y: np.ndarray,
+        censored: np.ndarray,
+        cells: np.ndarray,
+        times: np.ndarray | None,
+        rng: np.random.Generator,
     ) -> TargetCoding:
         y = np.r_[y, 0, 0, 1, 1]  # a first piece may lack a class
         return TargetCoding.of(y, np.zeros(len(y), bool), cells, rng)

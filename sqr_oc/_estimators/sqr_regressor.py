@@ -158,6 +158,11 @@ class SQRRegressor(NetworkRegressor):
         return networks.RULES | networks.HEAD
 
     def _code_target(
-        self, y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+        self,
+        y: np.ndarray,
+        censored: np.ndarray,
+        cells: np.ndarray,
+        times: np.ndarray | None,
+        rng: np.random.Generator,
     ) -> TargetCoding:
-        return TargetCoding.of(y, censored, cells, rng)
+        return TargetCoding.of(y, censored, cells, rng, times)

@@ -1,6 +1,7 @@
 """Join the twins in the order of `Output.distribution`."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from sqr_oc._onnx.models import values_of
 from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._maps import PiecewiseLinear
+from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
+from sqr_oc.distributions._pareto import SPAN
+from sqr_oc.distributions._splice import Spliced
 
 
 def export(model: Any, levels: np.ndarray) -> ModelProto:
@@ -51,15 +54,37 @@ def export(model: Any, levels: np.ndarray) -> ModelProto:
 def _quantiles(
     output: Output, law: PredictiveDistribution, values: Value, levels: np.ndarray
 ) -> Value:
-    knots, level_map = output.model.knots, output.calibration.level_map
-    probits = Chain(level_map).forward(ndtri(levels)[None])
-    quantiles = values @ PiecewiseLinear(knots, np.eye(len(knots))).forward(probits)
     # The outer maps go first, since they name a transformer that cannot be exported.
     for step in law._output.maps:
         maps.forward(step, Graph().constant(0))
-    for step in law._chain.maps[len(level_map) + 1 :]:
-        quantiles = maps.forward(step, quantiles)
-    return quantiles
+
+    def through(step: Map, v: Any) -> Any:
+        match step:
+            case Chain(inner):
+                return reduce(lambda v, one: through(one, v), inner, v)
+            case Mirror(inner):
+                return through(inner, v * -1) * -1
+            case Spliced(body, curve):
+                ends = through(body, np.array([[step.start - SPAN, step.start]]))
+                tails = output.calibration.tails
+                tail = (
+                    next((t for t in (tails.lower, tails.upper) if t and t.curve is curve), None)
+                    if tails
+                    else None
+                )
+                if tail:
+                    span = (ends.pick([1]) - ends.pick([0])) / tail.typical
+                    scale = span("Max", 1e-30)("Pow", tail.power) * tail.typical
+                else:
+                    ends = through(body, np.array([[step.start / 2, step.start]]))
+                    scale = (ends.pick([1]) - ends.pick([0])) / (step.start / 2)
+                excess = curve.forward(np.maximum(v, step.start))
+                return through(body, np.minimum(v, step.start)) + scale * excess
+            case PiecewiseLinear(knots) if knots is output.model.knots:
+                return values @ PiecewiseLinear(knots, np.eye(len(knots))).forward(v)
+        return maps.forward(step, v) if isinstance(v, Value) else step.forward(v)
+
+    return through(law._chain, ndtri(levels)[None])
 
 
 def _exportable(model: Any) -> Any:

@@ -14,7 +14,7 @@ from sqr_oc._wrappers.functions import distribution_and_familiarity
 from sqr_oc._wrappers.nest import innermost
 from sqr_oc._wrappers.origins import names_of, origins
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
-from sqr_oc.exceptions import CalibrationWarning
+from sqr_oc.exceptions import CalibrationWarning, UndefinedValueError
 from sqr_oc.metrics import crps, interval_score
 from sqr_oc.plots._display import values_along
 from sqr_oc.plots._groups import grouped
@@ -115,6 +115,8 @@ def _target(
         "Interval score": interval_score(y, interval, confidence_level=level),
         "CRPS": crps(y, law),
         "Mean error of the median": float(np.abs(y - median).mean()),
+        "Predicted mean": _mean(law),
+        "Observed mean": float(y.mean()),
     }
     by_level = [Coverage(f"{one:.0%}", int(inside(one).sum()), len(y), one) for one in _LEVELS]
     by_column = {key: coverage(values, 5) for key, values in columns.items() if key not in clocks}
@@ -135,6 +137,14 @@ def _target(
     return Target(
         name, scores, by_level, shown, {k: coverage(columns[k], 10) for k in clocks}, worst
     )
+
+
+def _mean(law: PredictiveDistribution) -> float:
+    try:
+        return float(law.mean().mean())
+    except UndefinedValueError as error:
+        warnings.warn(str(error), CalibrationWarning, stacklevel=1)
+        return np.nan
 
 
 def _describe_rows(

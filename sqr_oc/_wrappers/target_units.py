@@ -1,14 +1,15 @@
 """Carry a distribution back through a fitted transformer of the target."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sqr_oc._support.vectors import finite_numbers
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._maps import Clip, Map, Mirror, Pinned, Taper
+from sqr_oc.distributions._maps import Clip, Map, Mirror, PiecewiseLinear, Pinned, Taper
+from sqr_oc.distributions._splice import Spliced
 from sqr_oc.distributions._warp import Warp
 
 
@@ -98,15 +99,18 @@ def _undone(
     bounds: tuple[float, float],
     tied: np.ndarray | None,
 ) -> PredictiveDistribution:
-    model, output = distribution._model.maps, distribution._output.maps
-    typical, atoms = distribution._typical, distribution._atoms
+    models, output = [distribution._model, distribution._unrounded], distribution._output.maps
+    typical, atoms, reach = distribution._typical, distribution._atoms, distribution._reach
     span = np.array(distribution._span or [])
     if isinstance(undo, Warp) and undo.sign < 0:
-        model, output = tuple(map(Mirror, model)), tuple(map(Mirror, output))
-        typical, atoms, span = -typical, -atoms, -span[::-1]
+        models = [model and Chain(tuple(map(Mirror, model.maps))) for model in models]
+        output = tuple(map(Mirror, output))
+        typical, atoms, span, reach = -typical, -atoms, -span[::-1], None
     if len(span):
         span = undo.forward(span[None])[0]
-        output = (*output, *_taper(undo, *span))
+        output = (*output, *(taper := _taper(undo, *span)))
+        if taper and reach:
+            models = [model and _normal_beyond(model, reach) for model in models]
     typical = undo.forward(np.array([[typical]])).item()
 
     clip = Clip(*bounds)
@@ -120,12 +124,22 @@ def _undone(
     exact = _polish(exact, np.r_[[] if tied is None else tied, clip.kinks()], typical)
     return replace(
         distribution,
-        _model=Chain(model),
+        _model=cast(Chain, models[0]),
+        _unrounded=models[1],
+        _reach=reach,
         _output=Chain((*output, Pinned(undo, atoms, exact) if len(atoms) else undo, *bounded)),
         _typical=typical,
         _atoms=exact,
         _span=(float(span[0]), float(span[1])) if len(span) else None,
     )
+
+
+def _normal_beyond(model: Chain, reach: float) -> Chain:
+    """A Pareto tail of logarithms has no mean, so past the data's reach it becomes a normal one."""
+    values = model.forward(np.array([[reach / 2, reach]]))
+    slope = np.maximum((values[:, [1]] - values[:, [0]]) / (reach / 2), 1e-300)
+    line = PiecewiseLinear(reach + np.arange(2.0), np.arange(2.0)[None])
+    return Chain((Spliced(model, line, values[:, [1]], slope),))
 
 
 def _taper(undo: Map, low: float, high: float) -> tuple[Map, ...]:

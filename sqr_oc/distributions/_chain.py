@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqr_oc.distributions._maps import Map, Rows, Side
+from sqr_oc.distributions._maps import Map, Rows, Side, side_by_side
 
 
 @dataclass
@@ -32,10 +32,9 @@ class Chain(Map):
     def select(self, rows: Rows) -> "Chain":
         return Chain(tuple(step.select(rows) for step in self.maps))
 
-    def row_kinks(self, n_rows: int) -> np.ndarray:
-        """For each row, the probits at which any of the maps has a kink."""
-        parts = []
-        for i, step in enumerate(self.maps):
-            kinks = Chain(self.maps[:i]).inverse(np.atleast_2d(step.kinks()), "left")
-            parts.append(np.broadcast_to(kinks, (n_rows, kinks.shape[1])))
-        return np.hstack(parts)
+    def kinks(self) -> np.ndarray:
+        parts = [
+            Chain(self.maps[:i]).inverse(np.atleast_2d(step.kinks()), "left")
+            for i, step in enumerate(self.maps)
+        ]
+        return side_by_side([np.empty(0), *parts])

@@ -49,6 +49,9 @@ class PredictiveDistribution:
     _atoms: np.ndarray  # the tied values, which can have a probability of their own
     _evidence: Evidence = field(default_factory=Evidence)
     _span: tuple[float, float] | None = None  # of the training targets
+    # In place of `_model` for means and draws, if that is rounded outward to prove its coverage.
+    _unrounded: Chain | None = None
+    _reach: float | None = None  # the highest probit that the calibration rows show
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgraded(type(self), state))
@@ -64,7 +67,10 @@ class PredictiveDistribution:
         if index.ndim > 1:
             raise IndexError("A distribution has one axis, its rows. Index it in one dimension.")
         model, evidence = self._model.select(index), self._evidence.select(index)
-        return replace(self, _n_rows=len(index), _model=model, _evidence=evidence)
+        unrounded = self._unrounded and self._unrounded.select(index)
+        return replace(
+            self, _n_rows=len(index), _model=model, _evidence=evidence, _unrounded=unrounded
+        )
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         raise TypeError("A distribution is not an array. Ask it for one: median(), ppf(q), mean().")
@@ -189,7 +195,7 @@ class PredictiveDistribution:
             In the units of f.
         """
         self._evidence.check_tail()
-        return expectation(self._chain, self._n_rows, f)
+        return expectation(self._unbiased._chain, self._n_rows, f)
 
     def tail_mean(self, q: ArrayLike) -> np.ndarray:
         """The mean of the quantiles above level q: the expected shortfall.
@@ -203,6 +209,8 @@ class PredictiveDistribution:
         self._evidence.check(levels)
         starts = ndtri(np.atleast_2d(levels))
         means = np.column_stack([self._moment(1, start) for start in starts.T])
+        if self._unrounded:
+            means = np.maximum(means, self._at_probits(starts))
         return means if levels.ndim else means[:, 0]
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> np.ndarray:
@@ -214,12 +222,16 @@ class PredictiveDistribution:
             `(n,)`, or `(n, size)` if a size is given.
         """
         shape = (self._n_rows, 1 if size is None else size)
-        draws = self._at_probits(as_generator(random_state).standard_normal(shape))
+        draws = self._unbiased._at_probits(as_generator(random_state).standard_normal(shape))
         return draws[:, 0] if size is None else draws
 
     @property
     def _chain(self) -> Chain:
         return Chain(self._model.maps + self._output.maps)
+
+    @property
+    def _unbiased(self) -> "PredictiveDistribution":
+        return replace(self, _model=self._unrounded, _unrounded=None) if self._unrounded else self
 
     def _by_rows(
         self, apply: Callable[[Chain, np.ndarray], np.ndarray], v: np.ndarray
@@ -267,7 +279,7 @@ class PredictiveDistribution:
 
     def _moment(self, order: int, above: np.ndarray | float = -np.inf) -> np.ndarray:
         self._evidence.check_tail()
-        chain, starts = self._chain, np.broadcast_to(above, self._n_rows)
+        chain, starts = self._unbiased._chain, np.broadcast_to(above, self._n_rows)
         return by_chunks(
             lambda rows: moment(chain.select(rows), starts[rows], order), self._n_rows, width=1000
         )

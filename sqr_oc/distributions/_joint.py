@@ -89,7 +89,7 @@ class JointDistribution:
         z = (axes * np.sqrt(variances.clip(min=0))) @ as_generator(random_state).standard_normal(
             shape
         )
-        draws = self._each(lambda law, j: law._at_probits(z[:, j]))
+        draws = self._each(lambda law, j: law._unbiased._at_probits(z[:, j]))
         return draws[..., 0] if size is None else draws
 
     def ppf(self, q: ArrayLike) -> np.ndarray:

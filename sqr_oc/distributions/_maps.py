@@ -106,6 +106,13 @@ class PiecewiseLinear(Map):
         return self.knots[1:-1].searchsorted(v, "right")
 
 
+def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    """Join arrays `(k,)`, `(1, k)` or `(n, k)` along their last axis."""
+    parts = [np.atleast_2d(part) for part in parts]
+    n_rows = max(map(len, parts))
+    return np.hstack([np.broadcast_to(part, (n_rows, part.shape[1])) for part in parts])
+
+
 def _pick(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
     """`table[i, piece[i, j]]`, where either may have one row that stands for all."""
     if len(table) == 1:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sqr_oc._support.chunks import chunks
 from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._maps import RAISE_ON_OVERFLOW
+from sqr_oc.distributions._maps import RAISE_ON_OVERFLOW, side_by_side
 from sqr_oc.exceptions import UndefinedValueError
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -50,8 +50,11 @@ def _without_overflow(chain: Chain, above: np.ndarray, order: int, reach: int) -
 
 def _edges(chain: Chain, n_rows: int, panels: np.ndarray) -> np.ndarray:
     """The ends of these panels, cut again at each of a row's kinks."""
-    kinks = chain.row_kinks(n_rows).clip(panels[0], panels[-1])
-    return np.sort(np.hstack([np.broadcast_to(panels, (n_rows, len(panels))), kinks]))
+    kinks = chain.kinks().clip(panels[0], panels[-1])
+    edges = np.sort(side_by_side([np.broadcast_to(panels, (n_rows, len(panels))), kinks]))
+    # Repeated ends go last, where those that every row has can be dropped.
+    repeated = np.diff(edges, prepend=-np.inf) == 0
+    return np.sort(np.where(repeated, panels[-1], edges))[:, : (~repeated).sum(axis=1).max()]
 
 
 def _nodes(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

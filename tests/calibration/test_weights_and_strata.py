@@ -34,8 +34,7 @@ def test_each_stratum_is_covered(name):
     np.testing.assert_array_equal(frame[["lower", "upper"]], intervals)
     law = model[-1].predict_distribution(X[:4], strata=["noisy", "calm", "calm", "noisy"])
     np.testing.assert_allclose(law.cdf(law.ppf(0.3)), 0.3)
-    evenly = law._at_probits(stats.norm.ppf((np.arange(10**5) + 0.5) / 10**5)[None])
-    np.testing.assert_allclose(law.std(), evenly.std(axis=1), rtol=0.03)
+    np.testing.assert_allclose(law.std(), law.rvs(10**5, random_state=0).std(axis=1), rtol=0.03)
 
 
 @pytest.mark.parametrize("name", REGRESSORS)
