@@ -67,7 +67,7 @@ class DivergenceError(RuntimeError):
 
 
 class FormatVersionError(ValueError):
-    """A saved model comes from a newer release than the one installed.
+    """A saved model comes from a newer release than the one installed, or is not whole.
 
     Examples
     --------

@@ -26,7 +26,9 @@ class LeastSquares:
     def fit(self, rows, splits, rng, start=None):
         def line(train):
             return Line(
-                np.linalg.lstsq(rows.features(train), rows.aimed().middle[train, 0], rcond=1e-6)[0]
+                np.linalg.lstsq(rows.features(train), rows.targets().middle[train, 0], rcond=1e-6)[
+                    0
+                ]
             )
 
         held_out = [

@@ -1,1 +1,1 @@
-"""From held-out or fresh rows to a map of the levels."""
+"""The steps from a model's quantiles to calibrated distributions, and conformal calibration."""

@@ -4,13 +4,18 @@ The held-out rows may have few of a rare value. This correction needs none, sinc
 totals, and so it can use every row.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sqr_oc._data.rows import Rows
-from sqr_oc._data.target import TargetCoding
-from sqr_oc._models.protocol import Model
+from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._models.blend import Blend
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import by_chunks, chunks, sample_rows
+from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
@@ -20,47 +25,58 @@ _GAP = 0.5
 _FIXED, _APART = np.arange(1, 20) / 20, 0.025
 
 
-def value_map(
-    model: Model,
-    level_map: tuple[Map, ...],
-    target: TargetCoding,
-    rows: Rows,
-    known: tuple[np.ndarray, np.ndarray] | None,
-    rng: np.random.Generator,
-) -> tuple[Map, ...]:
-    """A map of the coded target, for `rows` that are aimed at it. Empty if none is needed.
+@saved_as("value_map")
+@dataclass
+class ValueMap(Step):
+    """A map of the coded target, after the model."""
 
-    `known` are the numbers of some rows and their values, to use in place of all the rows.
-    """
-    if not len(target.decode.kinks()) or target.is_constant:
-        return ()
-    index = known[0] if known else sample_rows(len(rows), _MOST_ROWS, rng)
-    index = index[order := np.argsort(rows.aimed().middle[index, 0])]
-    coded, shares = rows.aimed().middle[index, 0], rows.weights[index] / rows.weights[index].sum()
-    cuts = _cuts(target, coded)
-    if not len(cuts):
-        return ()
-    values = (
-        known[1][order]
-        if known
-        else by_chunks(
-            lambda part: model.values(rows.features(index[part])), len(index), model.row_cost
-        )
-    )
-    predicted = Chain((*level_map, PiecewiseLinear(model.knots, values)))
+    map: Map
 
+    @classmethod
+    def fit(cls, held: Held, draft: Draft) -> Self | None:
+        # With declared splits the training rows are not like the new ones, and a batch has too few.
+        unlike = held.censored.any() or held.earlier_steps or held.splits.dependence.declared
+        target, rows, model = held.target, held.rows, held.model
+        if unlike or not len(held) or not len(target.decode.kinks()) or target.is_constant:
+            return None
+        # Trees remember their training rows, so a blend is compared on the held-out ones.
+        remembers = isinstance(model, Blend)
+        index = held.index if remembers else sample_rows(len(rows), _MOST_ROWS, held.rng)
+        order = np.argsort(rows.targets().middle[index, 0])
+        index = index[order]
+        coded = rows.targets().middle[index, 0]
+        if not len(cuts := _cuts(target, coded)):
+            return None
+        if remembers:
+            predicted = draft.chain.select(order)
+        else:
+            values = by_chunks(
+                lambda part: model.values(rows.features(index[part])), len(index), model.row_cost
+            )
+            predicted = Chain((*draft.chain.maps[:-1], PiecewiseLinear(model.knots, values)))
+        shares = rows.weights[index] / rows.weights[index].sum()
+        return cls(_matching(target, predicted, coded, shares, cuts))
+
+    def apply(self, draft: Draft, query: Query) -> Draft:
+        return draft.then(self.map)
+
+
+def _matching(
+    target: TargetCoding, predicted: Chain, coded: np.ndarray, shares: np.ndarray, cuts: np.ndarray
+) -> Map:
+    """The map under which as many rows are expected below each cut as lie there."""
     # A cut moves no further than rows' own tails reach, so a precise model stays precise.
     reach = np.ptp(predicted.forward(np.array([[-2.5, 2.5]])), axis=1).mean() / 2
     grid = np.unique(cuts + reach * np.array([[-1], [-0.1], [0], [0.1], [1]]))
     expected = sum(
         shares[part] @ ndtr(predicted.select(part).inverse(grid[None], "right"))
-        for part in chunks(len(index), len(grid))
+        for part in chunks(len(coded), len(grid))
     )
     observed = np.cumsum(shares)[coded.searchsorted(cuts) - 1]
     knots = np.interp(_probit(observed), _probit(expected), grid).clip(cuts - reach, cuts + reach)
     knots += 1e-9 * np.arange(len(cuts))
 
-    if not target.by_chance:
+    if not target.by_likelihood:
         # Away from its cuts, a continuous target is left where the model puts it.
         apart = np.abs(_FIXED[:, None] - coded.searchsorted(cuts) / len(coded)).min(axis=1) > _APART
         beside = np.r_[cuts - 1.5 * reach, cuts + 1.5 * reach]
@@ -69,13 +85,13 @@ def value_map(
         fixed = fixed[knots.searchsorted(fixed) == cuts.searchsorted(fixed)]
         knots, cuts = (np.sort(np.r_[part, fixed]) for part in (knots, cuts))
     knots, cuts = (np.r_[part[0] - 1, part, part[-1] + 1] for part in (knots, cuts))
-    return (PiecewiseLinear(knots, cuts[None]),)
+    return PiecewiseLinear(knots, cuts[None])
 
 
 def _cuts(target: TargetCoding, coded: np.ndarray) -> np.ndarray:
     """Where to compare the frequencies, given the sorted coded targets."""
     kinks = target.decode.kinks()
-    if not target.by_chance:
+    if not target.by_likelihood:
         low, high = np.quantile(coded, _FIXED[[0, -1]])
         kinks = kinks[(kinks < low) | (kinks > high)]
     cuts = np.unique(np.r_[target.ties.low, target.ties.high, kinks])

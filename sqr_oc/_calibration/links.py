@@ -10,11 +10,13 @@ from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri
 
 from sqr_oc._data.splits import Splits
+from sqr_oc._persistence import saved_as
 
 _PAIRS = 40_000
 _BOX_POINTS = 1000
 
 
+@saved_as("row_links")
 @dataclass
 class RowLinks:
     """The shares of a row's probit variance that it has in common with other rows."""
@@ -27,6 +29,7 @@ class RowLinks:
     n_rows: float = np.inf
 
 
+@saved_as("target_links")
 @dataclass
 class TargetLinks:
     """The dependence of several targets."""

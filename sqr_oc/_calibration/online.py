@@ -11,6 +11,8 @@ from scipy.special import ndtri
 from sklearn.isotonic import isotonic_regression
 
 from sqr_oc._calibration.ranks import ranked
+from sqr_oc._persistence import saved_as
+from sqr_oc._targets.losses import pinball
 
 _TAILS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.375])
 LEVELS = np.r_[_TAILS, 0.5, 1 - _TAILS[::-1]]
@@ -24,6 +26,7 @@ _FAST_SHARE = 0.3
 _SHARPNESS = 10.0
 
 
+@saved_as("tracker")
 @dataclass
 class Tracker:
     """The recent errors of a model's median, and the working levels.
@@ -69,7 +72,7 @@ class Tracker:
         n_seen = self.n_seen + len(errors)
         last = slice(-min(self.window, max(n_seen, _PRIOR_ERRORS)), None)
         misses = errors[last, None] - self._readings(spreads[last])
-        losses = (misses * (LEVELS - (misses < 0)) / (LEVELS * (1 - LEVELS))).sum(axis=(1, 2))
+        losses = (pinball(misses, LEVELS) / (LEVELS * (1 - LEVELS))).sum(axis=(1, 2))
         return Tracker(
             self.window,
             working,

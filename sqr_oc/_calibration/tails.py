@@ -1,10 +1,18 @@
 """Both tails of each row's distribution, fitted to held-out errors in the units of y."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
+from sqr_oc._calibration.conformal import break_ties
+from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.level_map import effective_sizes
+from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._persistence import saved_as
+from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
 from sqr_oc.distributions._pareto import SPAN, Excesses
 from sqr_oc.distributions._splice import Spliced
@@ -17,9 +25,13 @@ _POWERS = np.array([0.5, 0.75, 1.0])
 _FEWEST_ROWS = 10
 
 
+@saved_as("tail")
 @dataclass
 class Tail:
-    """One side. A row's excesses have the scale typical * (its span / typical) ** power."""
+    """One side. A row's excesses have the scale typical * (its span / typical) ** power.
+
+    Whatever earlier steps have stretched the span by counts in full.
+    """
 
     curve: PiecewiseLinear
     typical: float
@@ -27,7 +39,14 @@ class Tail:
 
     @classmethod
     def fit(
-        cls, body: Map, y: np.ndarray, weights: np.ndarray, n_rows: int, *, same_scale: bool
+        cls,
+        body: Map,
+        y: np.ndarray,
+        stretch: np.ndarray,
+        weights: np.ndarray,
+        n_rows: int,
+        *,
+        same_scale: bool,
     ) -> "Tail | None":
         """The upper tail, from held-out rows of a table of `n_rows`.
 
@@ -35,12 +54,14 @@ class Tail:
         """
         start = float(-ndtri(np.clip(_DEPTH / np.sqrt(n_rows), *_SHARES)))
         threshold, span = (part[:, 0] for part in _threshold_and_span(body, start))
+        span = span / stretch
         varies = span > 1e-12 * np.abs(threshold) + 1e-300
         if varies.sum() < _FEWEST_ROWS:
             return None
         typical = float(np.exp(np.log(span[varies]).mean()))
         beyond = varies & (y > threshold)
-        excess, relative, weights = (y - threshold)[beyond], span[beyond] / typical, weights[beyond]
+        excess = ((y - threshold) / stretch)[beyond]
+        relative, weights = span[beyond] / typical, weights[beyond]
 
         powers = np.zeros(1) if same_scale else _POWERS
         samples = [Excesses(excess / (typical * relative**power), weights) for power in powers]
@@ -48,25 +69,51 @@ class Tail:
         best = int(np.argmax(evidence - powers * (weights @ np.log(relative))))
         return cls(samples[best].curve(start, len(y)), typical, float(powers[best]))
 
-    def joined_to(self, body: Map) -> Map:
+    def joined_to(self, body: Map, stretch: Any) -> Map:
         """The body with this as its upper tail."""
         threshold, span = _threshold_and_span(body, float(self.curve.knots[0]))
-        scale = self.typical * np.maximum(span / self.typical, 1e-30) ** self.power
+        stretch = stretch if self.power else 1.0  # or a monotonic constraint would not hold
+        relative = np.maximum(span / stretch / self.typical, 1e-30)
+        scale = stretch * self.typical * relative**self.power
         return Spliced(body, self.curve, threshold, scale)
 
 
+@saved_as("tails")
 @dataclass
-class Tails:
+class Tails(Step):
     """A side that ends in a bound has none."""
 
-    lower: Tail | None = None
-    upper: Tail | None = None
+    lower: Tail | None
+    upper: Tail | None
 
-    def joined_to(self, body: Map) -> Map:
-        """The body with both tails."""
+    @classmethod
+    def fit(cls, held: Held, draft: Draft) -> Self | None:
+        target, earlier = held.target, held.earlier(cls)
+        if target.by_likelihood or target.is_constant:
+            return None
+        if not len(held) or (earlier and len(held.rows) < held.n_seen / 8):
+            return earlier
+        y, weights = held.y, held.weights
+        probits = (draft.chain.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
+        count = weights.sum() ** 2 / (weights @ weights)
+        sizes = effective_sizes(held, break_ties(next(probits), next(probits), held.rng))
+        fit = partial(
+            Tail.fit,
+            stretch=np.broadcast_to(draft.stretch, (len(y), 1))[:, 0],
+            weights=weights * min(count, (sizes or [count])[-1]) / weights.sum(),
+            n_rows=held.n_seen,
+            same_scale=any(held.rows.encoder.signs),
+        )
+        lower = None if target.ties.floor else fit(Mirror(draft.chain), -y)
+        return cls(lower, None if target.ties.ceiling else fit(draft.chain, y))
+
+    def apply(self, draft: Draft, query: Query) -> Draft:
+        body: Map = draft.chain
         if self.lower:
-            body = Mirror(self.lower.joined_to(Mirror(body)))
-        return self.upper.joined_to(body) if self.upper else body
+            body = Mirror(self.lower.joined_to(Mirror(body), draft.stretch))
+        if self.upper:
+            body = self.upper.joined_to(body, draft.stretch)
+        return Draft(Chain((body,)), draft.stretch)
 
 
 def _threshold_and_span(body: Map, start: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,1 +1,1 @@
-"""From frames to cells, columns and features; targets; splits."""
+"""From frames to cells and a `Dataset`; what each column holds; splits."""

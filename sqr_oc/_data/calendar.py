@@ -28,18 +28,3 @@ def shape(cycle: str | float) -> tuple[float, int, int]:
     if isinstance(cycle, str):
         return _PERIODS[cycle], _WAVES[cycle], _PARTS[cycle]
     return cycle, 1, 0
-
-
-def width(cycle: str | float) -> int:
-    """The number of features of a cycle."""
-    _, n_waves, n_parts = shape(cycle)
-    return 2 * n_waves + n_parts
-
-
-def features(seconds: np.ndarray, cycle: str | float) -> np.ndarray:
-    """`(width, n)`. A gap gives zeros."""
-    period, n_waves, n_parts = shape(cycle)
-    within = seconds.astype(float) % period
-    angles = np.outer(np.arange(1, n_waves + 1), 2 * np.pi * within / period)
-    indicators = within // (period / max(n_parts, 1)) == np.arange(n_parts)[:, None]
-    return np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles), indicators]))

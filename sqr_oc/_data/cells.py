@@ -10,7 +10,7 @@ import numpy as np
 
 from sqr_oc._data import times
 from sqr_oc._data.disguises import refuse_disguised
-from sqr_oc._data.labels import NUMBER_TYPES, is_gap, label_of
+from sqr_oc._data.labels import NUMBER_TYPES, is_missing, label_of
 
 # Text with no more distinct values than this is a category, whatever it looks like.
 _FEW = 20
@@ -59,7 +59,7 @@ class RawColumn:
 
     def first(self) -> Any:
         """The first cell that is no gap, or None."""
-        return next((value for value in self.cells if not is_gap(value)), None)
+        return next((value for value in self.cells if not is_missing(value)), None)
 
     def time_kind(self) -> times.TimeKind | None:
         """The kind of time that the column holds, if any."""
@@ -73,7 +73,7 @@ class RawColumn:
             given = self.cells if self.series is None else times.local(self.series, zone)
             return times.array_seconds(given)
         for value in self.cells:
-            if times.kind_of(type(value)) != kind and not is_gap(value):
+            if times.kind_of(type(value)) != kind and not is_missing(value):
                 raise ValueError(
                     f"Column {self.name} held {kind}s in fit, or at its top, but it has the cell "
                     f"{str(value)!r}. Convert that to a {kind}, or make it a gap."
@@ -84,7 +84,7 @@ class RawColumn:
         """The sorted labels, or None for numbers. `wanted` is the user's word on which it is."""
         if self.cells.dtype != object and not wanted:
             return None
-        values = [value for value in self._distinct() if not is_gap(value)]
+        values = [value for value in self._distinct() if not is_missing(value)]
         if wanted is False and all(number_of(value) is not None for value in values):
             return None
         if not (wanted or self.declared_category) and self._holds_numbers(values):
@@ -113,7 +113,7 @@ class RawColumn:
     def codes(self, positions: dict[str, int]) -> np.ndarray:
         """Each cell's label's position: -1 if it has none, and NaN for a gap."""
         values = self._distinct()
-        codes = [np.nan if is_gap(one) else positions.get(label_of(one), -1) for one in values]
+        codes = [np.nan if is_missing(one) else positions.get(label_of(one), -1) for one in values]
         lookup = dict(zip(values, codes, strict=True))
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
@@ -163,7 +163,7 @@ class RawColumn:
         if not many or any(word[0] == "0" != word for word in digits):
             return True
         counts = np.array(
-            [count for cell, count in Counter(self.cells).items() if not is_gap(cell)]
+            [count for cell, count in Counter(self.cells).items() if not is_missing(cell)]
         )
         lone = np.mean(counts == 1)
         return len(set(map(len, digits))) == 1 or lone == 1 or lone < 0.25
@@ -171,7 +171,7 @@ class RawColumn:
 
 def number_of(value: Any) -> float | None:
     """A cell as a float, or None if it is no number. A blank is a gap."""
-    if is_gap(value) or (isinstance(value, str) and not value.strip()):
+    if is_missing(value) or (isinstance(value, str) and not value.strip()):
         return np.nan
     try:
         return None if isinstance(value, np.datetime64 | np.timedelta64) else float(value)

@@ -12,16 +12,17 @@ from sqr_oc._data.cells import RawColumn, number_of
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
 from sqr_oc._data.labels import NUMBER_TYPES, folded, label_of, warn_of_spellings
 from sqr_oc._data.sparse_cells import SparseCells
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import chunks
-from sqr_oc._support.saving import SavesFieldsOnly
 
 # This many of a column's most frequent categories always have indicators.
 COMMON = 32
 _MOST_COLUMNS = 20_000
 
 
+@saved_as("column")
 @dataclass
-class Column(SavesFieldsOnly):
+class Column:
     """All that is known of one column. `Columns.of` fills the first part, `measure` the rest."""
 
     # How it is read.
@@ -34,8 +35,8 @@ class Column(SavesFieldsOnly):
     # How it is encoded.
     centre: float = 0.0
     scale: float = 0.0  # 0 for a constant column
-    has_gaps: bool = False
-    edges: list[float] = field(default_factory=list)  # of the ramps, in standardised units
+    has_missing: bool = False
+    edges: list[float] = field(default_factory=list)  # of the quantile bins, in standardised units
     indicators: list[int] = field(default_factory=list)  # the categories that have one
     cycles: list[str] = field(default_factory=list)  # of a date: its day, week or year
     periods: tuple[float, ...] = ()  # of waves that the target follows, in the cells' units
@@ -61,7 +62,7 @@ class Column(SavesFieldsOnly):
     @property
     def is_empty(self) -> bool:
         """Whether training showed nothing but gaps, so that its kind is unknown."""
-        return self.has_gaps and np.isnan(self.low) and not (self.scale or self.categories)
+        return self.has_missing and np.isnan(self.low) and not (self.scale or self.categories)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -91,7 +92,7 @@ class Column(SavesFieldsOnly):
         flags = {
             self.zone: self.zone,
             "also as labels": self.recurring is not None,
-            "gaps": self.has_gaps,
+            "gaps": self.has_missing,
             "not used": not (self.scale or self.indicators),
         }
         notes += [str(note) for note, applies in flags.items() if applies]
@@ -125,8 +126,9 @@ class Column(SavesFieldsOnly):
                 return warn_of_spellings(name, known, label)
 
 
+@saved_as("columns")
 @dataclass
-class Columns(SavesFieldsOnly):
+class Columns:
     """The records of a table's columns, in order."""
 
     records: list[Column]

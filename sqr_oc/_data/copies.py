@@ -11,6 +11,7 @@ import numpy as np
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.keys import cell_steps, mix, row_keys, steps
+from sqr_oc._persistence import saved_as
 
 # Equal rows are copies if chance would give less than this share of them.
 _UNLIKELY = 0.05
@@ -112,6 +113,7 @@ def _frequency(steps: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndar
     return counts[which[rows]], beside[which[rows]], len(counts)
 
 
+@saved_as("seen_rows")
 @dataclass
 class Seen:
     """The smallest keys of the rows so far: all of a small table, or a fair sample of a large."""

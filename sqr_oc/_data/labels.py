@@ -11,6 +11,15 @@ import numpy as np
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+# Nothing is stored of a label, a leaf or a group that has fewer rows than this.
+FEWEST_ROWS = 3
+_EXACT = 2.0**24  # float32 has every whole number up to this
+
+
+def as_labels(x: Any) -> Any:
+    """Small numbers as float32 has them, so that a table saved that way gives the same answers."""
+    small = np.abs(x) < _EXACT
+    return np.where(small, np.where(small, x, 0.0).astype(np.float32).astype(float), x)
 
 
 def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndarray]:
@@ -29,7 +38,7 @@ def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndar
         numbers: dict[Any, int] = {}
         which = np.array([numbers.setdefault(value, len(numbers)) for value in values])
         found = list(numbers)
-    if gaps := [i for i, value in enumerate(found) if is_gap(value)]:
+    if gaps := [i for i, value in enumerate(found) if is_missing(value)]:
         raise ValueError(
             f"{name} has a gap (a missing value) in row {np.isin(which, gaps).argmax()}. "
             "Give every row a label, or drop the row."
@@ -40,7 +49,7 @@ def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndar
     return labels, np.array([position[label_of(value)] for value in found])[which]
 
 
-def is_gap(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     """Whether a Python object stands for a missing value."""
     if isinstance(value, NUMBER_TYPES + TIME_TYPES):
         return bool(value != value)

@@ -14,7 +14,7 @@ _SAMPLE = 20_000
 # frequent always get one, and so do further ones that have rows enough to learn it from.
 _ROWS_AN_INDICATOR, _MAX_INDICATORS = 30, 256
 _MIN_BINS, _MAX_BINS, _ROWS_A_BIN = 8, 16, 150
-_MAX_RAMPS = 192
+_BINS_IN_ALL = 192
 _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
 # Each ordinary value costs blame a scoring of all rows, so a wide table keeps only one a column.
 _WIDE = 100
@@ -28,11 +28,11 @@ def measure(
     If the cells are a sample themselves, each row `stands_for` this many.
     """
     n_rows, n_columns = cells.shape
-    has_gaps = np.zeros(n_columns, bool)
+    has_missing = np.zeros(n_columns, bool)
     low, high = np.full((2, n_columns), np.nan)
     for rows in chunks(n_rows, n_columns):
         part = cells[rows].astype(float)
-        has_gaps |= np.isnan(part).any(axis=0)
+        has_missing |= np.isnan(part).any(axis=0)
         low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
 
     sample = cells[sample_rows(n_rows, min(_SAMPLE, 2000 + 10**7 // n_columns), rng)]
@@ -40,7 +40,9 @@ def measure(
     large = sum(column.n_categories > COMMON for column in columns)
     records, most = [], max(COMMON, _MAX_INDICATORS // max(large, 1))
     for j, column in enumerate(columns):
-        column = replace(column, has_gaps=bool(has_gaps[j]), low=float(low[j]), high=float(high[j]))
+        column = replace(
+            column, has_missing=bool(has_missing[j]), low=float(low[j]), high=float(high[j])
+        )
         if column.kind == "category":
             _count_categories(column, cells[:, j], tries, most, stands_for)
         else:
@@ -52,7 +54,7 @@ def measure(
         elif column.kind == "time":
             column.cycles = ["day"]
         records.append(column)
-    _place_ramps(records, cells[sample_rows(n_rows, 4000, rng)])
+    _place_bins(records, cells[sample_rows(n_rows, 4000, rng)])
     return replace(columns, records=records)
 
 
@@ -84,16 +86,16 @@ def _scale_of_rare(values: np.ndarray) -> float:
     return float(np.quantile(others, 0.9, method="lower")) / (LINEAR_REACH - 1)
 
 
-def _place_ramps(records: list[Column], cells: np.ndarray) -> None:
+def _place_bins(records: list[Column], cells: np.ndarray) -> None:
     """Cut each column with more than two values into bins of equal count."""
     graded: list[tuple[Column, np.ndarray]] = []
     for j, column in enumerate(records):
-        if column.scale and 2 * len(graded) <= _MAX_RAMPS:
+        if column.scale and 2 * len(graded) <= _BINS_IN_ALL:
             with np.errstate(over="ignore"):
                 z = (cells[:, j].astype(float) - column.centre) / column.scale
             z = soften(np.where(np.isnan(z), 0, z))
             graded += [(column, z)] * (len(np.unique(z)) > 2)
-    most = min(_MAX_BINS, _MAX_RAMPS // max(len(graded), 1))
+    most = min(_MAX_BINS, _BINS_IN_ALL // max(len(graded), 1))
     # Few rows bear fewer bins, unless each bin would be one of the column's few values.
     borne = min(most, max(_MIN_BINS, len(cells) // _ROWS_A_BIN))
     for column, z in graded if most > 1 else []:

@@ -43,7 +43,9 @@ def with_roles(
             else _fenced(column, values, splits, own, len(columns))
         )
     if all(column.kind == "category" and not column.indicators for column in records):
-        records[0] = replace(records[0], has_gaps=True)  # a model needs one feature, if only zeros
+        records[0] = replace(
+            records[0], has_missing=True
+        )  # a model needs one feature, if only zeros
     return replace(columns, records=records)
 
 

@@ -31,12 +31,11 @@ def fenced(values: np.ndarray) -> np.ndarray:
 
 
 def soften(z: np.ndarray) -> np.ndarray:
-    """Let standardised values grow only logarithmically beyond 4, in place.
+    """Let standardised values grow only logarithmically beyond 4.
 
     A wild cell then cannot swamp training, yet further is still further to the certificates.
     """
-    far = np.abs(z) > LINEAR_REACH
-    if far.any():
-        excess = np.minimum(np.abs(z[far]), 1e300) - LINEAR_REACH
-        z[far] = np.copysign(LINEAR_REACH + np.log1p(excess), z[far])
-    return z
+    inside = np.clip(z, -LINEAR_REACH, LINEAR_REACH)
+    if not (inside != z).any():
+        return z
+    return inside + np.sign(z) * np.log1p(np.minimum(np.abs(z - inside), 1e300))

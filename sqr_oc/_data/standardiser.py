@@ -27,7 +27,7 @@ class Standardiser:
         with np.errstate(over="ignore", invalid="ignore"):
             margin = np.where(watched, np.inf if np.isinf(reach) else reach * (high - low), 0)
             self._low, self._high = np.fmax(low - margin, -np.inf), np.fmin(high + margin, np.inf)
-        self._has_gaps = np.array([column.has_gaps for column in columns])
+        self._has_missing = np.array([column.has_missing for column in columns])
         most = COMMON if watching else None
         pairs = [(j, code) for j, one in enumerate(columns) for code in one.indicators[:most]]
         self._indicated, self._codes = np.array(pairs, int).reshape(-1, 2).T
@@ -45,15 +45,19 @@ class Standardiser:
     @property
     def owners(self) -> np.ndarray:
         """The column behind each output."""
-        return np.r_[self.numeric, np.flatnonzero(self._has_gaps), self._indicated]
+        return np.r_[self.numeric, np.flatnonzero(self._has_missing), self._indicated]
 
     def transform(self, cells: np.ndarray) -> np.ndarray:
         """Standardised values and indicators, in float64. A gap or a constant gives 0."""
-        z = soften(self._standardise(cells))
-        if len(self.numeric) == cells.shape[1] and not self._has_gaps.any():
+        z = self.values(cells)
+        if len(self.numeric) == cells.shape[1] and not self._has_missing.any():
             return z
-        gaps = np.isnan(cells[:, self._has_gaps])
-        return np.hstack([z, gaps, cells[:, self._indicated] == self._codes])
+        missing = np.isnan(cells[:, self._has_missing])
+        return np.hstack([z, missing, cells[:, self._indicated] == self._codes])
+
+    def values(self, cells: np.ndarray) -> np.ndarray:
+        """The standardised numbers alone."""
+        return soften(self._standardise(cells))
 
     def extremes(self, i: int) -> np.ndarray:
         """The least and the greatest that the ith standardised value was in training."""
@@ -72,7 +76,7 @@ class Standardiser:
         now, holed = cells[:, self._constant], cells[:, self._holed]
         changed = ~np.isclose(now, self._constants, rtol=1e-7, atol=0) & ~np.isnan(now)
         return (
-            np.isnan(cells[:, ~self._has_gaps]).sum(axis=1)
+            np.isnan(cells[:, ~self._has_missing]).sum(axis=1)
             + (cells[:, self._closed] < 0).sum(axis=1)
             + changed.sum(axis=1)
             + _outside(cells[:, self._fenced], *self._fences).sum(axis=1)
@@ -82,7 +86,7 @@ class Standardiser:
     def novelty_if_left_out(self, cells: np.ndarray) -> np.ndarray:
         """For the training rows, the count each would get had training not included it."""
         count = np.zeros(len(cells), int)
-        for j in np.flatnonzero(self._has_gaps):
+        for j in np.flatnonzero(self._has_missing):
             gaps = np.isnan(cells[:, j])
             count += gaps & (gaps.sum() == 1)
         for j in self._closed:
@@ -97,7 +101,7 @@ class Standardiser:
     def novelty_beside(self, held: np.ndarray, cells: np.ndarray, train: np.ndarray) -> np.ndarray:
         """The count for the `held` cells, had training seen only the `train` rows of `cells`."""
         count = self.novelty(held)
-        for j in np.flatnonzero(self._has_gaps):
+        for j in np.flatnonzero(self._has_missing):
             count += np.isnan(held[:, j]) & ~np.isnan(cells[train, j]).any()
         for j in self._closed:
             count += (held[:, j] >= 0) & ~np.isin(held[:, j], cells[train, j])
@@ -106,12 +110,13 @@ class Standardiser:
         return count
 
     def _standardise(self, cells: np.ndarray) -> np.ndarray:
-        z = cells[:, self.numeric].clip(self._low, self._high)
+        x = cells[:, self.numeric]
+        z = np.clip(x, self._low, self._high)
         with np.errstate(over="ignore"):
             z -= self._centre
             z /= self._scale
-        z[np.isnan(z)] = 0
-        return z
+        missing = np.isnan(x)
+        return np.where(missing, 0.0, z) if missing.any() else z
 
 
 def _outside(cells: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sqr_oc._data.labels import is_gap
+from sqr_oc._data.labels import is_missing
 
 TimeKind = Literal["date", "duration", "time"]
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -39,7 +39,7 @@ def array_seconds(times: np.ndarray) -> np.ndarray:
 
 def cell_seconds(value: Any, zone: str | None) -> float:
     """For one cell of any kind of time."""
-    if is_gap(value):
+    if is_missing(value):
         return np.nan
     if isinstance(value, np.generic):
         return array_seconds(np.array([value])).item()

@@ -12,6 +12,7 @@ from sqr_oc._calibration.online import LEVELS, Tracker
 from sqr_oc._estimators.base import all_or_nothing
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.wrapping_regressor import WrappingRegressor
+from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.vectors import interval_levels, read_target
 from sqr_oc._wrappers.nest import Nest
@@ -26,6 +27,7 @@ _KNOTS = ndtri(LEVELS)
 _REACH = 1.645
 
 
+@public("sqr_oc")
 class AdaptiveIntervalRegressor(WrappingRegressor):
     """Corrects a regressor's location and width as true values arrive, without retraining.
 

@@ -1,21 +1,22 @@
 """The arguments of a regressor's or a classifier's `fit`, read and checked before any training."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.constraints import with_directions
-from sqr_oc._data.dependence import Dependence, read_dependence
+from sqr_oc._data.dataset import Dataset
+from sqr_oc._data.dependence import read_dependence
 from sqr_oc._data.frames import as_table, drop_unweighted
 from sqr_oc._data.keys import label_keys
 from sqr_oc._data.labels import read_labels
 from sqr_oc._data.partitions import Partitions
-from sqr_oc._data.shards import Shards
 from sqr_oc._data.sparse_cells import stacked
-from sqr_oc._estimators import networks
+from sqr_oc._estimators.config import Config
 from sqr_oc._estimators.fitted import Fitted, Progress
+from sqr_oc._features.shards import Shards
 from sqr_oc._support.vectors import read_censored, read_weights, targets_of
 from sqr_oc.exceptions import CalibrationWarning
 
@@ -24,29 +25,22 @@ _NOT_ON_DASK = (
 )
 
 
-class Table(NamedTuple):
-    """The rows of positive weight, and after them any validation rows."""
+class Reader(Protocol):
+    """How an estimator reads its tables and its target."""
 
-    columns: Columns
-    cells: np.ndarray
-    Y: np.ndarray  # (n, m)
-    censored: np.ndarray
-    weights: np.ndarray
-    dependence: Dependence
-    kept: np.ndarray  # the numbers of these rows in X
+    def _learn_columns(self, X: Any, time_column: Any) -> Columns: ...
 
-    @property
-    def n_training(self) -> int:
-        """The rows before the validation rows."""
-        return len(self.Y) - self.dependence.n_given
+    def _read_cells(self, X: Any, columns: Columns) -> np.ndarray: ...
+
+    def _read_target(self, y: np.ndarray, name: str) -> np.ndarray: ...
 
 
-def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
-    """The fit that training resumes from, if any."""
-    fitted = getattr(estimator, "_fitted", None) if piece or estimator.warm_start else None
+def resumed_from(fitted: Fitted | None, config: Config, batch: bool, groups: Any) -> Fitted | None:
+    """The last fit, if training resumes from it."""
+    fitted = fitted if batch or config.warm_start else None
     if (
-        (piece and estimator.cv is not None)
-        or ((piece or fitted) and estimator.time_column is not None)
+        (batch and config.cv is not None)
+        or ((batch or fitted) and config.time_column is not None)
         or (fitted and fitted.progress.refitted)
     ):
         raise ValueError(
@@ -56,7 +50,7 @@ def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
         )
     if fitted is None:
         return None
-    for name, value in networks.architecture(estimator).items():
+    for name, value in config.architecture.items():
         if value != fitted.progress.architecture.get(name, [None]):
             raise ValueError(
                 f"{name} changed since the last fit, so training cannot resume. "
@@ -73,11 +67,11 @@ def resumed_from(estimator: Any, piece: bool, groups: Any) -> Fitted | None:
 
 
 def sampled(
-    estimator: Any, X: Any, y: Any, given: dict[str, Any], piece: bool, seed: int
+    reader: Reader, config: Config, X: Any, y: Any, given: dict[str, Any], batch: bool, seed: int
 ) -> tuple[Shards, Any, Any, dict[str, Any]]:
     """A Dask table's shards, and the arguments of `fit` for a sample of its rows."""
-    options = {name: getattr(estimator, name, None) for name in _NOT_ON_DASK} | given
-    options |= {"partial_fit": piece or None, "warm_start": estimator.warm_start or None}
+    options = {name: getattr(config, name, None) for name in _NOT_ON_DASK} | given
+    options |= {"partial_fit": batch or None, "warm_start": config.warm_start or None}
     if refused := [name for name in _NOT_ON_DASK if options[name] is not None]:
         raise ValueError(
             f"A Dask table cannot be combined with {refused[0]}. Drop it, or pass X.compute()."
@@ -89,31 +83,33 @@ def sampled(
     if given.get("groups") is not None:
         labels, ranks = read_labels(given["groups"], len(parts), "groups")
         keys, given["groups"] = label_keys(labels)[ranks], ranks[rows]
-    Y = estimator._read_target(
+    Y = reader._read_target(
         np.where((weights > 0)[:, None], y.reshape(len(y), -1), y[rows[0]]), "y"
     )
     return Shards(parts, rows, Y, weights / weights[rows].mean(), keys), X, y[rows], given
 
 
-def read_table(
-    estimator: Any,
+def read_dataset(
+    reader: Reader,
+    config: Config,
     start: Fitted | None,
     shards: Shards | None,
     X: Any,
     y: Any,
+    names: list[str] | None,
     sample_weight: Any = None,
     groups: Any = None,
     X_val: Any = None,
     y_val: Any = None,
     censored: Any = None,
     censored_val: Any = None,
-) -> Table:
+) -> Dataset:
     """Read the rows by the columns of `start`, or else learn the columns from them."""
-    X = as_table(X)
+    whole, X = X, as_table(X)
     kept = read_weights(sample_weight, len(X)) > 0
     X, y, weights = drop_unweighted(X, targets_of(y, len(X)), sample_weight)
     censored_rows = read_censored(censored, (len(kept), *y.shape[1:]))[kept]
-    y = estimator._read_target(y, "y").reshape(len(y), -1)
+    y = reader._read_target(y, "y").reshape(len(y), -1)
     if start and y.shape[1] != len(start.outputs):
         raise ValueError(
             f"y has {y.shape[1]} target(s), but the last fit had {len(start.outputs)}."
@@ -131,17 +127,15 @@ def read_table(
     columns = (
         start.encoder.columns
         if start
-        else with_directions(
-            estimator._learn_columns(X, estimator.time_column), estimator.monotonic_cst
-        )
+        else with_directions(reader._learn_columns(X, config.time_column), config.monotonic_cst)
     )
     columns = shards.partitions.with_all_labels(columns) if shards else columns
-    cells, n_given = estimator._read_cells(X, columns), 0
+    cells, n_given = reader._read_cells(X, columns), 0
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
     if X_val is not None:
-        n_given = len(given := estimator._read_cells(X_val, columns))
-        y_val = estimator._read_target(targets_of(y_val, n_given, "y_val", y.shape[1]), "y_val")
+        n_given = len(given := reader._read_cells(X_val, columns))
+        y_val = reader._read_target(targets_of(y_val, n_given, "y_val", y.shape[1]), "y_val")
         if censored_rows.any() and censored_val is None:
             raise ValueError(
                 "With censored and X_val, pass censored_val for the rows of y_val too."
@@ -153,7 +147,7 @@ def read_table(
         ]
         y_val = y_val.reshape(n_given, -1)
         cells, y, weights = stacked(cells, given), np.r_[y, y_val], np.r_[weights, [1] * n_given]
-    elif estimator.calibrate and estimator.validation_fraction == 0 and estimator.cv is None:
+    elif config.calibrate and config.validation_fraction == 0 and config.cv is None:
         raise ValueError(
             "validation_fraction=0 leaves no rows to calibrate on. Raise it, pass X_val "
             "and y_val, or set calibrate=False."
@@ -164,11 +158,12 @@ def read_table(
         y[:, 0],
         kept,
         groups=groups,
-        cv=estimator.cv,
+        cv=config.cv,
         n_given=n_given,
         adding=bool(start),
     )
-    return Table(columns, cells, y, censored_rows, weights, dependence, np.flatnonzero(kept))
+    rows = np.flatnonzero(kept)
+    return Dataset(columns, cells, y, censored_rows, weights, dependence, names, whole, X_val, rows)
 
 
 def warn_of_dropped(progress: Progress, given: dict[str, Any]) -> None:

@@ -1,10 +1,9 @@
 """What every estimator shares: a format version, an all-or-nothing fit, and reading tables."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,36 +14,11 @@ from sklearn.utils.validation import validate_data
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, warn_of_order
 from sqr_oc._data.record import Record
-from sqr_oc._data.rows import Inputs
+from sqr_oc._features.rows import Inputs
+from sqr_oc._persistence import FORMAT_VERSION, check_fields, dump_state, load_state
 from sqr_oc._support.parameters import Rule
-from sqr_oc._support.saving import upgraded
-from sqr_oc.exceptions import FormatVersionError
-
-FORMAT_VERSION = 2
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _check_format(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise FormatVersionError(
-            f"This model was saved in format version {version}, but this release of sqr_oc reads "
-            f"up to version {FORMAT_VERSION}. Upgrade sqr_oc to load it."
-        )
-
-
-class FormatStamp:
-    """The first thing in a saved state, so that a newer format is refused by name.
-
-    Without it, loading would stop earlier and less clearly, at a class that this release lacks.
-    """
-
-    def __init__(self, version: int) -> None:
-        self.version = version
-
-    def __setstate__(self, state: dict[str, int]) -> None:
-        _check_format(state["version"])
-        self.version = state["version"]
 
 
 def all_or_nothing(method: Method) -> Method:
@@ -57,7 +31,8 @@ def all_or_nothing(method: Method) -> Method:
 
     @functools.wraps(method)
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> "Estimator":
-        draft = copy.copy(self)
+        draft: Estimator = object.__new__(type(self))
+        vars(draft).update(vars(self))
         for name, rule in draft._rules().items():
             rule.check(name, getattr(draft, name))
         given = dict(zip(names, args, strict=False)) | kwargs
@@ -74,16 +49,18 @@ def all_or_nothing(method: Method) -> Method:
 class Estimator(BaseEstimator):
     """The base of all estimators in the package."""
 
+    # The attributes without which a saved, fitted estimator is refused.
+    _STATE: ClassVar[tuple[str, ...]] = ()
+
     format_version_: int
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {"_format": FormatStamp(state.get("format_version_", FORMAT_VERSION)), **state}
+        return dump_state(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {name: value for name, value in state.items() if name != "_format"}
-        _check_format(state.get("format_version_", FORMAT_VERSION))
-        state = upgraded(Estimator, state)
+        state = load_state(self, state)
+        if "format_version_" in state:
+            check_fields(type(self).__name__, set(state) & set(self._STATE), set(self._STATE))
         # A saved estimator lacks the parameters that were added after it.
         parameters = inspect.signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -139,7 +116,7 @@ class Estimator(BaseEstimator):
 
 
 def reading_tables(tags: Tags, reads: bool = True) -> Tags:
-    """These tags, marked to say whether X may hold gaps, text and categories, or be sparse."""
+    """These tags, marked to say whether X may hold NaN, text and categories, or be sparse."""
     tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = reads
     tags.input_tags.sparse = reads
     return tags

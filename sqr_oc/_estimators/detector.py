@@ -20,6 +20,7 @@ from sqr_oc._familiarity.blame import blame
 from sqr_oc._familiarity.certifier import Certifier
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.forms import LinearForm, warn_of_collapse
+from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._wrappers.features import ON_CELLS, Features, kind_of
 from sqr_oc._wrappers.nest import Nest, as_input
@@ -42,6 +43,7 @@ def _can_stream(detector: "OrthonormalCertificateDetector") -> bool:
     )
 
 
+@public("sqr_oc")
 class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     """Flags rows unlike those it was fitted on.
 

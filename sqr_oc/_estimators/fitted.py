@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.links import TargetLinks, link_targets
-from sqr_oc._calibration.output import NO_BOUNDS, Output, Reader
+from sqr_oc._calibration.output import NO_BOUNDS, Output
 from sqr_oc._data.copies import Seen
-from sqr_oc._data.encoder import Encoder
-from sqr_oc._data.margins import Margins
-from sqr_oc._data.rows import Inputs
-from sqr_oc._estimators.centring import Base
+from sqr_oc._data.copula import Copula
+from sqr_oc._estimators.base_estimator import Base
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
+from sqr_oc._features.encoder import Encoder
+from sqr_oc._features.rows import Inputs
+from sqr_oc._persistence import saved_as
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 
+@saved_as("progress")
 @dataclass
 class Progress:
     """What the next call must know of the training so far."""
@@ -32,23 +34,23 @@ class Progress:
     censored: bool = False
 
 
+@saved_as("fitted")
 @dataclass
 class Fitted:
     """The parts that `fitting.fit` makes. None is changed afterwards, only replaced."""
 
-    encoder: Encoder
     outputs: list[Output]  # one a target
     familiarity: Familiarity
     progress: Progress
     links: TargetLinks = field(default_factory=TargetLinks)
-    margins: Margins | None = None
+    copula: Copula | None = None
     base: Base | None = None
     baseline: Baseline | None = None
 
     @property
-    def reader(self) -> Reader:
-        """What the outputs read new rows with."""
-        return Reader(self.encoder, self.margins)
+    def encoder(self) -> Encoder:
+        """The one that all the targets share."""
+        return self.outputs[0].predictor.encoder
 
     def inputs(self, X: Any, cells: np.ndarray) -> Inputs:
         """What the models need of X, which has these cells."""
@@ -59,7 +61,7 @@ class Fitted:
         self, inputs: Inputs, bounds: tuple[float, float] = NO_BOUNDS, strata: Any = None
     ) -> PredictiveDistribution | JointDistribution:
         """The distribution of y for each row."""
-        parts = [one.distribution(self.reader, inputs, bounds, strata) for one in self.outputs]
+        parts = [one.distribution(inputs, bounds, strata) for one in self.outputs]
         if len(parts) == 1:
             return parts[0]
         links = self.links
@@ -77,9 +79,7 @@ class Fitted:
         """These parts, calibrated on fresh rows. Y and `censored` are `(n, m)`."""
         rng, outputs, limits = np.random.default_rng([self.progress.seed, len(Y)]), [], []
         for output, y, cut in zip(self.outputs, Y.T, censored.T, strict=True):
-            output, found = output.conformalized(
-                self.reader, inputs, y, cut, weights, bounds, strata, rng
-            )
+            output, found = output.conformalized(inputs, y, cut, weights, bounds, strata, rng)
             outputs.append(output)
             limits.append(found)
         if len(outputs) == 1:

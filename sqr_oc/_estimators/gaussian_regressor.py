@@ -1,18 +1,17 @@
 """A network that predicts a mean and a variance, with Monte-Carlo dropout."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from sqr_oc._calibration.output import Output
-from sqr_oc._data.rows import Inputs
-from sqr_oc._data.target import TargetCoding
-from sqr_oc._estimators import networks
+from sqr_oc._estimators.config import RULES
 from sqr_oc._estimators.network_regressor import NetworkRegressor
+from sqr_oc._features.rows import Inputs
 from sqr_oc._models.constrained import free_part
 from sqr_oc._models.networks import GaussianNetwork
+from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.chunks import by_chunks
 
@@ -25,6 +24,7 @@ class Uncertainty(NamedTuple):
     total: np.ndarray
 
 
+@public("sqr_oc")
 class GaussianRegressor(NetworkRegressor):
     """A normal distribution for each row, with its variance split into noise and doubt.
 
@@ -53,7 +53,7 @@ class GaussianRegressor(NetworkRegressor):
     array([1.])
     """
 
-    _REACH = np.inf  # its doubt must go on growing
+    _TASK = "normal"
 
     def __init__(
         self,
@@ -127,16 +127,4 @@ class GaussianRegressor(NetworkRegressor):
         return scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic])
 
     def _rules(self) -> dict[str, rules.Rule]:
-        return networks.RULES | {"dropout": rules.SHARE}
-
-    def _code_target(
-        self,
-        y: np.ndarray,
-        censored: np.ndarray,
-        cells: np.ndarray,
-        times: np.ndarray | None,
-        rng: np.random.Generator,
-    ) -> TargetCoding:
-        coding = TargetCoding.plain(y, censored)
-        # Without a span nothing tapers the far tail, so under a log this is exactly log-normal.
-        return coding if self.calibrate else replace(coding, span=None)
+        return RULES | {"dropout": rules.SHARE}

@@ -11,11 +11,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
 from sqr_oc._estimators.base import Estimator, all_or_nothing
+from sqr_oc._persistence import public
 from sqr_oc._support.parameters import Rule
 from sqr_oc._support.vectors import finite_numbers, read_levels
 from sqr_oc.distributions._maps import Exp, exp_or_warn
 
 
+@public("sqr_oc")
 class LogStandardTargetTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Maps y to (ln(y + offset) - mean) / std.
 

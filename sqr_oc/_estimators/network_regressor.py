@@ -7,12 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from sqr_oc._data.frames import as_table, weighted_rows
-from sqr_oc._data.rows import Inputs
-from sqr_oc._estimators import fitting, networks
 from sqr_oc._estimators.arguments import warn_of_dropped
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
-from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._estimators.regressor import Regressor
+from sqr_oc._estimators.supervised import Supervised
 from sqr_oc._support.vectors import (
     check_within,
     finite_numbers,
@@ -22,13 +20,12 @@ from sqr_oc._support.vectors import (
 )
 
 
-class NetworkRegressor(Regressor):
-    """Hands a numeric target to `fitting.fit`, and keeps what comes of it."""
+class NetworkRegressor(Regressor, Supervised):
+    """The methods that take a numeric target."""
 
     target_bounds: tuple[float | None, float | None] | None
 
-    _fitted: Fitted
-    _learner = networks.learner
+    _STATE = ("_fitted", "_bounds")
 
     def __sklearn_tags__(self) -> Tags:
         tags = reading_tables(super().__sklearn_tags__())
@@ -64,8 +61,7 @@ class NetworkRegressor(Regressor):
             The estimator.
         """
         self._bounds = read_bounds(self.target_bounds)
-        fitting.fit(
-            self,
+        self._train(
             X,
             y,
             sample_weight=sample_weight,
@@ -87,9 +83,9 @@ class NetworkRegressor(Regressor):
         groups: ArrayLike | None = None,
         censored: ArrayLike | None = None,
     ) -> Self:
-        """Learn from one more piece of the data, in memory that does not grow with the pieces.
+        """Learn from one more batch of rows, in memory that does not grow with the batches.
 
-        The first piece fixes the columns, categories and scales, so shuffle the rows beforehand.
+        The first batch fixes the columns, categories and scales, so shuffle the rows beforehand.
 
         Returns
         -------
@@ -97,9 +93,7 @@ class NetworkRegressor(Regressor):
             The estimator.
         """
         self._bounds = read_bounds(self.target_bounds)
-        fitting.fit(
-            self, X, y, piece=True, censored=censored, sample_weight=sample_weight, groups=groups
-        )
+        self._train(X, y, batch=True, censored=censored, sample_weight=sample_weight, groups=groups)
         return self
 
     @all_or_nothing
@@ -150,12 +144,6 @@ class NetworkRegressor(Regressor):
         """
         inputs = self._inputs(X)
         return self._fitted.distribution(inputs, self._bounds, strata)
-
-    def _inputs(self, X: Any) -> Inputs:
-        return self._check_fitted()._fitted.inputs(X, self._cells(X))
-
-    def _cells(self, X: Any) -> np.ndarray:
-        return self._read_cells(X, self._check_fitted()._fitted.encoder.columns)
 
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
         y = finite_numbers(y, name)

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from sqr_oc._estimators.base import Estimator
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._support.vectors import read_levels
-from sqr_oc._wrappers.nest import innermost, passed
+from sqr_oc._wrappers.nest import innermost
 
 
 class Regressor(RegressorMixin, Estimator, ABC):
@@ -36,7 +36,7 @@ class Regressor(RegressorMixin, Estimator, ABC):
             `(n,)` for no level or a float, and `(n, k)` for k levels, in the order given. Several
             targets add an axis after the rows.
         """
-        distribution = self.predict_distribution(X, **passed(strata=strata))
+        distribution = self.predict_distribution(X, strata=strata)
         return distribution.ppf(0.5 if quantiles is None else read_levels(quantiles))
 
     def predict_interval(
@@ -54,9 +54,7 @@ class Regressor(RegressorMixin, Estimator, ABC):
         ndarray of shape (n, 2), or (n, m, 2) for m targets
             The lower and upper ends.
         """
-        return self.predict_distribution(X, **passed(strata=strata)).interval(
-            confidence_level, joint=joint
-        )
+        return self.predict_distribution(X, strata=strata).interval(confidence_level, joint=joint)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus the certificate score of each row.

@@ -9,17 +9,18 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from sqr_oc._data.labels import is_gap
-from sqr_oc._data.rows import Inputs
-from sqr_oc._data.target import TargetCoding
-from sqr_oc._estimators import fitting, networks
-from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
-from sqr_oc._estimators.fitted import Fitted
+from sqr_oc._data.labels import is_missing
+from sqr_oc._estimators.base import all_or_nothing, reading_tables
+from sqr_oc._estimators.config import HEAD, RULES
+from sqr_oc._estimators.supervised import Supervised
+from sqr_oc._features.rows import Inputs
+from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.vectors import one_target, read_weights
 
 
-class SQRClassifier(ClassifierMixin, Estimator):
+@public("sqr_oc")
+class SQRClassifier(ClassifierMixin, Supervised):
     """A two-class classifier that also says how familiar each row is.
 
     It learns the quantile function of the label as 0 or 1. The probability of the second class is
@@ -48,11 +49,10 @@ class SQRClassifier(ClassifierMixin, Estimator):
     array([False,  True])
     """
 
-    _fitted: Fitted
-    _learner = networks.learner
+    _TASK = "classes"
+    _STATE = ("_fitted", "_unseen", "classes_")
 
-    _REACH = networks.REACH
-    _unseen = 0.0  # the least probability: that of half a row in all those seen
+    _unseen: float  # the least probability: that of half a row in all those seen
 
     def __init__(
         self,
@@ -123,9 +123,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         y = one_target(y)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             self.classes_ = _two_classes(y[read_weights(sample_weight, len(y)) > 0])
-        fitting.fit(
-            self, X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val
-        )
+        self._train(X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val)
         self._unseen = 0.5 / (self._fitted.progress.n_seen + 1)
         return self
 
@@ -139,7 +137,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Learn from one more piece of the data. Pass `classes` if the first piece may lack one.
+        """Learn from one more batch of rows. Pass `classes` if the first batch may lack one.
 
         Returns
         -------
@@ -151,7 +149,7 @@ class SQRClassifier(ClassifierMixin, Estimator):
             self.classes_ = _two_classes(y if classes is None else np.asarray(classes))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
-        fitting.fit(self, X, y, piece=True, sample_weight=sample_weight, groups=groups)
+        self._train(X, y, batch=True, sample_weight=sample_weight, groups=groups)
         self._unseen = 0.5 / (self._fitted.progress.n_seen + 1)
         return self
 
@@ -210,13 +208,10 @@ class SQRClassifier(ClassifierMixin, Estimator):
         return self._check_fitted()._fitted.familiarity.explain(self._cells(X))
 
     def _rules(self) -> dict[str, rules.Rule]:
-        return networks.RULES | networks.HEAD
-
-    def _cells(self, X: Any) -> np.ndarray:
-        return self._read_cells(X, self._check_fitted()._fitted.encoder.columns)
+        return RULES | HEAD
 
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
-        _refuse_gaps(y, name)
+        _refuse_missing(y, name)
         unknown = y[~np.isin(y, self.classes_)]
         if len(unknown):
             raise ValueError(
@@ -224,25 +219,14 @@ class SQRClassifier(ClassifierMixin, Estimator):
             )
         return (y == self.classes_[1]).astype(float)
 
-    def _code_target(
-        self,
-        y: np.ndarray,
-        censored: np.ndarray,
-        cells: np.ndarray,
-        times: np.ndarray | None,
-        rng: np.random.Generator,
-    ) -> TargetCoding:
-        y = np.r_[y, 0, 0, 1, 1]  # a first piece may lack a class
-        return TargetCoding.of(y, np.zeros(len(y), bool), cells, rng)
 
-
-def _refuse_gaps(y: np.ndarray, name: str) -> None:
-    if y.dtype.kind in "fO" and any(map(is_gap, y.ravel())):
+def _refuse_missing(y: np.ndarray, name: str) -> None:
+    if y.dtype.kind in "fO" and any(map(is_missing, y.ravel())):
         raise ValueError(f"{name} has gaps (NaN or None). Label or drop those rows.")
 
 
 def _two_classes(y: np.ndarray) -> np.ndarray:
-    _refuse_gaps(y, "y")
+    _refuse_missing(y, "y")
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     classes = np.unique(y)

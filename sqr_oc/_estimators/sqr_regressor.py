@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from sqr_oc._data.target import TargetCoding
-from sqr_oc._estimators import networks
+from sqr_oc._estimators.config import HEAD, RULES
 from sqr_oc._estimators.network_regressor import NetworkRegressor
+from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 
 
+@public("sqr_oc")
 class SQRRegressor(NetworkRegressor):
     """Every quantile of y, and how familiar each row is, from one fit.
 
@@ -105,7 +104,7 @@ class SQRRegressor(NetworkRegressor):
     array([ True, False])
     """
 
-    _REACH = networks.REACH
+    _TASK = "quantiles"
 
     def __init__(
         self,
@@ -155,14 +154,4 @@ class SQRRegressor(NetworkRegressor):
         self.verbose = verbose
 
     def _rules(self) -> dict[str, rules.Rule]:
-        return networks.RULES | networks.HEAD
-
-    def _code_target(
-        self,
-        y: np.ndarray,
-        censored: np.ndarray,
-        cells: np.ndarray,
-        times: np.ndarray | None,
-        rng: np.random.Generator,
-    ) -> TargetCoding:
-        return TargetCoding.of(y, censored, cells, rng, times)
+        return RULES | HEAD

@@ -11,17 +11,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from sqr_oc._data.frames import column_names, weighted_rows
-from sqr_oc._data.ties import tied_values
 from sqr_oc._estimators.base import all_or_nothing
 from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.wrapping_regressor import WrappingRegressor
+from sqr_oc._persistence import public
 from sqr_oc._support.vectors import check_within, finite_numbers, read_bounds, targets_of
+from sqr_oc._targets.ties import tied_values
 from sqr_oc._wrappers.routing import fit_copy
 from sqr_oc._wrappers.target_units import check_rising, in_original_units, transform_target
 from sqr_oc.distributions import JointDistribution
 
 
+@public("sqr_oc")
 class TransformedQuantileRegressor(WrappingRegressor):
     """Fits on a transformed target, and keeps every prediction in the original units.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sqr_oc._data.keys import steps
 from sqr_oc._data.standardiser import Standardiser
+from sqr_oc._persistence import saved_as
 
 _PROJECTIONS, _FINER = 6, 4.0
 
@@ -47,6 +48,7 @@ class Block(NamedTuple):
         return Block(*(field[rows] for field in self))
 
 
+@saved_as("sketch")
 @dataclass
 class Sketch:
     """Keys rows by a few coarse projections of their features, which rounding leaves alone."""

@@ -12,7 +12,7 @@ from sqr_oc._familiarity.forms import DEPENDENT_RIDGE, RIDGE, Form, LinearForm, 
 from sqr_oc._familiarity.moments import Moments
 from sqr_oc._familiarity.p_values import Reference
 from sqr_oc._familiarity.packed import PackedForm
-from sqr_oc._support.saving import SavesFieldsOnly
+from sqr_oc._persistence import saved_as
 
 _REFERENCE_ROWS = 5000
 _STREAM_REFERENCE_ROWS = 2000
@@ -23,6 +23,7 @@ _FOLDS = 5
 Solver = Callable[[Moments], Form]
 
 
+@saved_as("class_certificates")
 @dataclass
 class ClassCertificates:
     """The certificates of one class of rows."""
@@ -52,8 +53,9 @@ class ClassCertificates:
         return scores
 
 
+@saved_as("certifier")
 @dataclass
-class Certifier(SavesFieldsOnly):
+class Certifier:
     """A row's score is the lowest that any class gives it, plus a surcharge for novel cells."""
 
     classes: list[ClassCertificates]  # in the order of their labels

@@ -10,6 +10,7 @@ from scipy.stats import hypergeom
 
 from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.splits import Splits
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
 
 _ROWS = 10_000
@@ -20,6 +21,7 @@ _PERIODS = np.array([8, 32, 128, 512, 2048])
 _RATES, _ROWS_SHARE = np.array([0.01, 0.1, 0.5]), 0.2
 
 
+@saved_as("drift_baseline")
 @dataclass
 class Baseline:
     """For each column: the share of training rows past each mark, with a gap, and novel."""

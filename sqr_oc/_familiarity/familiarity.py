@@ -13,12 +13,14 @@ from sqr_oc._familiarity.certifier import Certifier, closed_forms, fit_closed_fo
 from sqr_oc._familiarity.featurizers import HingeFeaturizer
 from sqr_oc._familiarity.held_out import MAX_ROWS, held_out_scores, sample_for
 from sqr_oc._familiarity.hinges import MAX_HINGES, Hinges
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
 
 # About the most features. A saved model grows with the square of this.
 _WIDTH = 640
 
 
+@saved_as("familiarity")
 @dataclass
 class Familiarity:
     """Whitened certificates on hinges of the input.

@@ -11,6 +11,7 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.hinges import Hinges
+from sqr_oc._persistence import saved_as
 
 # Large enough for a scatter matrix's product to run at full speed.
 _BLOCK_ROWS = 1024
@@ -45,6 +46,7 @@ def unit_rows(features: np.ndarray) -> np.ndarray:
         return features / np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-300)
 
 
+@saved_as("hinge_featurizer")
 @dataclass
 class HingeFeaturizer(Featurizer):
     """The built-in features of a table's cells."""
@@ -70,6 +72,7 @@ class HingeFeaturizer(Featurizer):
                 yield block._replace(novelty=block.novelty + novelty[index[rows]])
 
 
+@saved_as("passthrough_featurizer")
 @dataclass
 class Passthrough(Featurizer):
     """The cells themselves, but for the columns in which new values are expected."""
@@ -93,6 +96,7 @@ class Passthrough(Featurizer):
             yield Block.of(features, np.asarray(table[rows]))
 
 
+@saved_as("transformer_featurizer")
 @dataclass
 class TransformerFeaturizer(Featurizer):
     """The output of a fitted scikit-learn transformer."""

@@ -10,6 +10,7 @@ from scipy.special import expit
 from sqr_oc._familiarity.moments import Moments
 from sqr_oc._familiarity.packed import PackedForm
 from sqr_oc._models.layers import Dense, softplus
+from sqr_oc._persistence import saved_as
 from sqr_oc.exceptions import CollapsedCertificatesWarning
 
 RIDGE = 1e-5
@@ -18,6 +19,7 @@ RIDGE = 1e-5
 DEPENDENT_RIDGE = 0.03
 
 
+@saved_as("linear_certificates")
 @dataclass
 class LinearForm:
     """The sum of weights[i] * (components[i] . (x - mean))^2."""
@@ -65,6 +67,7 @@ class LinearForm:
         return np.exp(-(t.clip(min=0) ** 2) / max(2 * largest, 1e-300))
 
 
+@saved_as("nonlinear_certificates")
 @dataclass
 class NonlinearForm:
     """The NumPy twin of `nn.NonlinearCertificates`, on scaled features."""

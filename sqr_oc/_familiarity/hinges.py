@@ -7,16 +7,17 @@ import numpy as np
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.standardiser import Standardiser
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
-from sqr_oc._support.saving import SavesFieldsOnly
 
 MAX_HINGES = 512  # saved models depend on this, through `transform`
 # Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
 _COLUMNS_A_PLANE = (1, 1, 2, 4)
 
 
+@saved_as("hinges")
 @dataclass
-class Hinges(SavesFieldsOnly):
+class Hinges:
     """The standardised values, and max(0, w . z + b) for random planes at or between training rows.
 
     Training rows fill a thin set in this space, and certificates describe that set. Only one

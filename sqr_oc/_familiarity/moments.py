@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqr_oc._persistence import saved_as
 
+
+@saved_as("moments")
 @dataclass
 class Moments:
     """Sums kept about the mean, so that features far from zero lose no digits."""

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from sqr_oc._familiarity.moments import Moments
-from sqr_oc._support.saving import SavesFieldsOnly
+from sqr_oc._persistence import saved_as
 
 
+@saved_as("packed_certificates")
 @dataclass
-class PackedForm(SavesFieldsOnly):
+class PackedForm:
     """The score is |L^-1 (x - mean)|^2, where L L' is the covariance plus the ridge."""
 
     count: int

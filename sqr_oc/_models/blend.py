@@ -1,4 +1,4 @@
-"""A weighted sum of unlike models' quantiles, and the weights that held-out rows prefer."""
+"""A weighted sum of unlike models' quantiles, and the fit of its stacking weights."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -7,13 +7,18 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
-# Each weight is drawn towards the network's alone, as by this many rows' worth of loss.
+from sqr_oc._persistence import saved_as
+from sqr_oc._targets.losses import pinball_slope
+
+# The weights are drawn towards their prior as by this many rows. Set on the tuning tables.
 _PULL = 5.0
-_MOST_KNOTS, LEAST_SLOPE = 25, 1e-6
+# The loss is taken at this many knots at most, within the central 99%.
+_MOST_KNOTS, _OUTER_KNOT = 25, 2.6
+_LEAST_SLOPE = 1e-6  # keeps the quantiles strictly increasing
 
 
 class Part(Protocol):
-    """A model within a blend."""
+    """A fitted model within a blend."""
 
     @property
     def row_cost(self) -> int:
@@ -23,6 +28,7 @@ class Part(Protocol):
         """Quantiles at the blend's knots, `(n, knots)`, or a centre alone, `(n, 1)`."""
 
 
+@saved_as("stacking_weights")
 @dataclass
 class Weights:
     """quantile = centres . a + spreads . b, where each spread rises through 0 at the middle knot.
@@ -39,22 +45,24 @@ class Weights:
     def apply(self, values: list[np.ndarray]) -> np.ndarray:
         """The blend of the parts' values."""
         centres, spreads = _terms(values, self.knots, self.shared)
-        total = (self.a @ centres)[:, None] + LEAST_SLOPE * self.knots
+        total = centres @ self.a[:, None] + _LEAST_SLOPE * self.knots
         for weight, spread in zip(self.b, spreads, strict=True):
             total += weight * spread
         return total
 
 
+@saved_as("blend")
 @dataclass
 class Blend:
-    """The network, and the other models that earned a place beside it."""
+    """Named models, and their stacking weights."""
 
-    parts: list[Any]  # the network first
+    names: list[str]
+    parts: list[Any]
     weights: Weights
 
     @property
     def knots(self) -> np.ndarray:
-        """The network's."""
+        """Those of every part that gives quantiles."""
         return self.weights.knots
 
     @property
@@ -68,41 +76,59 @@ class Blend:
 
 
 def network_of(model: Any) -> Any:
-    """The model itself, or the first part of a blend."""
-    return model.parts[0] if isinstance(model, Blend) else model
+    """The model itself, or the network in a blend."""
+    return model.parts[model.names.index("network")] if isinstance(model, Blend) else model
 
 
-class Judges(NamedTuple):
-    """Held-out rows. All that lies beyond `ends` counts as lying there."""
+def shares_of(model: Any) -> dict[str, float]:
+    """Each kind of model's share in the median."""
+    if not isinstance(model, Blend):
+        return {"network": 1.0}
+    names, shares = np.array(model.names), model.weights.a
+    return {name: round(float(shares[names == name].sum()), 3) for name in model.names}
 
+
+class Stacker(NamedTuple):
+    """Held-out targets, on which weights are fitted. All beyond `ends` counts as lying there."""
+
+    knots: np.ndarray
     y: np.ndarray
     weights: np.ndarray
-    ends: tuple[float, float]
+    ends: tuple[float, float] = (-np.inf, np.inf)
 
-    def weigh(self, knots: np.ndarray, values: list[np.ndarray]) -> tuple[Weights, float]:
-        """The weights with the least pinball loss on the first rows, and the log of that loss."""
-        n, m = min(map(len, values)), len(values)
+    def fit(self, values: list[np.ndarray], priors: list[float]) -> tuple[Weights, float]:
+        """The weights with the least pinball loss, and the log of that loss.
+
+        Only as many rows are used as the shortest of `values` has.
+        """
+        knots, n, m = self.knots, min(map(len, values)), len(values)
         y, values = self.y[:n], [part[:n] for part in values]
-        errors = y - values[0][:, len(knots) // 2]
+        prior = np.divide(priors, sum(priors))
+        errors = y - _terms(values, knots, knots)[0] @ prior
         shared = np.quantile(errors, ndtr(knots)) - np.median(errors)
         centres, spreads = _terms(values, knots, shared)
 
-        used = np.flatnonzero(np.abs(knots) < 2.6)[:: len(knots) // _MOST_KNOTS + 1]
-        levels, bands = ndtr(knots[used]), np.gradient(ndtr(knots))[used]
-        terms = np.array([np.broadcast_to(s[:, used], (n, len(used))).ravel() for s in spreads])
-        shares, y = np.outer(self.weights[:n], bands), y.clip(*self.ends)[:, None]
-        start = np.r_[np.eye(m)[0], np.eye(len(spreads))[0]]
+        used = np.flatnonzero(np.abs(knots) < _OUTER_KNOT)[:: len(knots) // _MOST_KNOTS + 1]
+        levels = ndtr(knots[used])
+        shares = np.outer(self.weights[:n], np.gradient(ndtr(knots))[used])
+        terms = np.array([np.broadcast_to(s[:, used], shares.shape).ravel() for s in spreads])
+        y = y.clip(*self.ends)[:, None]
+        own = prior[[part.shape[1] > 1 for part in values]]
+        start = np.r_[prior, own / own.sum(), 0, 0]
 
         def loss(p: np.ndarray, unit: float) -> tuple[float, np.ndarray]:
             total = p[:m].sum() + 1e-12
-            a, centre = p[:m] / total, p[:m] @ centres / total
-            raw = centre[:, None] + (p[m:] @ terms).reshape(n, -1)
-            errors = y - (quantiles := raw.clip(*self.ends))
-            slopes = shares * (levels - (errors < 0)) / unit
-            value, moved = np.vdot(errors, slopes), np.r_[a, p[m:]] - start
+            a = p[:m] / total
+            centre = centres @ a[:, None]
+            raw = centre + (p[m:] @ terms).reshape(n, -1)
+            quantiles = raw.clip(*self.ends)
+            errors = y - quantiles
+            slopes = shares * pinball_slope(errors, levels) / unit
+            value = np.vdot(errors, slopes)
             slopes *= raw == quantiles
+            moved = np.r_[a, p[m:]] - start
             pull = 2 * _PULL / n * moved
-            by_a = (pull[:m] - pull[:m] @ a - (centres - centre) @ slopes.sum(axis=1)) / total
+            by_a = (pull[:m] - pull[:m] @ a - slopes.sum(axis=1) @ (centres - centre)) / total
             return float(value + pull @ moved / 2), np.r_[by_a, pull[m:] - terms @ slopes.ravel()]
 
         unit, bounds = loss(start, 1)[0] + 1e-300, [(0, 3)] * len(start)
@@ -114,6 +140,10 @@ class Judges(NamedTuple):
 def _terms(
     values: list[np.ndarray], knots: np.ndarray, shared: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    centres = np.array([part[:, part.shape[1] // 2] for part in values])
-    own = [v - c[:, None] for v, c in zip(values, centres, strict=True) if v.shape[1] > 1]
-    return centres, [*own, centres.std(axis=0)[:, None] * knots, shared[None]]
+    """The parts' centres `(n, parts)`, and the spreads."""
+    middles = [part[:, [part.shape[1] // 2]] for part in values]
+    own = [part - middle for part, middle in zip(values, middles, strict=True) if part.shape[1] > 1]
+    centres = np.hstack(middles)
+    departures = centres - centres.mean(axis=1, keepdims=True)
+    disagreement = np.sqrt(np.square(departures).mean(axis=1, keepdims=True))
+    return centres, [*own, disagreement * knots, shared[None]]

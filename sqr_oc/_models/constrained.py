@@ -8,12 +8,14 @@ import numpy as np
 from sqr_oc._models.blend import network_of
 from sqr_oc._models.layers import softplus
 from sqr_oc._models.networks import Network
+from sqr_oc._persistence import saved_as
 
 # A straight line carried on past the last knot could turn against the constraint. Two more knots,
 # further out than any level reaches, make the tails move with the knots inside them.
 _OUTERMOST = 1e4
 
 
+@saved_as("monotone_stream")
 @dataclass
 class Stream:
     """Adds sum_t gain_t(h) * term_t(x, h) * output_tk to the quantile at knot k.
@@ -36,7 +38,7 @@ class Stream:
         shift, gain = np.split(hidden @ self.context + self.bias, [n_units], axis=2)
         bends = np.resize([1, -1], n_units)
         units = bends * (softplus(bends * (x @ self.rising + shift)) - softplus(bends * shift))
-        terms = np.concatenate([units, np.broadcast_to(x, (len(units), *x.shape))], axis=2)
+        terms = np.concatenate([units, x * np.ones((len(units), 1, 1))], axis=2)
         return (terms * softplus(gain)) @ self.output
 
     def members(self, which: slice) -> "Stream":
@@ -45,6 +47,7 @@ class Stream:
         return replace(self, raw=[part[which] for part in self.raw], **own)
 
 
+@saved_as("constrained_network")
 @dataclass
 class ConstrainedNetwork:
     """A network of the other columns, plus a stream. Sorting a row's knots keeps each monotone."""

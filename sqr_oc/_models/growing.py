@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from sqr_oc._data.rows import Rows
+from sqr_oc._features.rows import Rows
 from sqr_oc._models.trees import Boosted, Forest, Tree, Trees
 from sqr_oc._support.chunks import by_chunks, sample_rows
 
@@ -23,20 +23,21 @@ _LARGE = 20_000
 
 @dataclass
 class Grower:
-    """The rows of one target as trees read them: without ramps, and categories by their means."""
+    """The rows of one target as trees read them: without bins, and labels by their mean target."""
 
     rows: Rows
     rng: np.random.Generator
     n_threads: int = 1  # for a forest, whose trees do not depend on it
     most_rows: int = _MOST_ROWS
-    rounds: list[int] = field(default_factory=list)  # at which each judged booster did best
 
     @cached_property
     def inputs(self) -> np.ndarray:
         """The features that trees read."""
         encoder = self.rows.encoder
-        replaced = (encoder.kinds == "indicator") & np.isin(encoder.owners, [*encoder.tallies])
-        return np.flatnonzero((encoder.kinds != "ramp") & ~replaced & ~encoder.idle)
+        replaced = (encoder.kinds == "indicator") & np.isin(
+            encoder.owners, encoder.owners[encoder.kinds == "mean"]
+        )
+        return np.flatnonzero((encoder.kinds != "bin") & ~replaced & ~encoder.idle)
 
     @cached_property
     def index(self) -> np.ndarray:
@@ -51,17 +52,21 @@ class Grower:
 
     def judged(
         self, train: np.ndarray, judge: Rows, y: np.ndarray, y_judge: np.ndarray, **settings: Any
-    ) -> np.ndarray:
-        """Boost on y, given at `index`, while that helps on the `judge`. Give its values there."""
+    ) -> tuple[np.ndarray, int]:
+        """Boost on y, given at `index`, while that helps on the `judge`.
+
+        Gives the values there, and the number of rounds.
+        """
         X = self._read(judge, np.arange(len(judge)))
         booster = self._train(train, y, (X, y_judge, judge.weights), **settings)
-        self.rounds.append(max(booster.best_iteration, 1))
-        return booster.predict(X, num_threads=1)[:, None]
+        return booster.predict(X, num_threads=1)[:, None], max(booster.best_iteration, 1)
 
-    def boost(self, train: np.ndarray, y: np.ndarray, **settings: Any) -> Boosted:
+    def boost(
+        self, train: np.ndarray, y: np.ndarray, rounds: list[int], **settings: Any
+    ) -> Boosted:
         """Boost for about as long as the judged boosters did, and keep the trees."""
         # More rows bear more rounds.
-        count = round(np.mean(self.rounds) * (1.15 if len(self.rounds) > 1 else 1.05))
+        count = round(np.mean(rounds) * (1.15 if len(rounds) > 1 else 1.05))
         booster = self._train(train, y, None, **settings | {"most_rounds": count})
         return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string())))
 
@@ -69,7 +74,7 @@ class Grower:
         """Extremely randomised trees, grown until each leaf is one row (Geurts et al., 2006)."""
         own = np.flatnonzero(train[self.index])
         own = own[sample_rows(len(own), 2 * _FOREST_ROWS, self.rng)]
-        X, coded = self.X[own], self.rows.aimed().take((self.index[own], 0))
+        X, coded = self.X[own], self.rows.targets().take((self.index[own], 0))
         weights = self.rows.weights[self.index[own]]
         forest = ExtraTreesRegressor(
             n_trees,
@@ -115,6 +120,8 @@ class Grower:
             "force_col_wise": True,
             "verbose": -1,
         } | settings
+        most = 2 * _FEATURES_A_TREE / len(self.inputs)
+        settings["feature_fraction"] = min(settings["feature_fraction"], most)
         table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
         stop = lightgbm.early_stopping(min(_PATIENCE, most_rounds // 5), verbose=False)
         return lightgbm.train(

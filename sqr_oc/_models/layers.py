@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from sqr_oc._support.saving import SavesFieldsOnly
+from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import is_traced
 
 
+@saved_as("dense")
 @dataclass
-class Dense(SavesFieldsOnly):
+class Dense:
     """A linear layer for each ensemble member."""
 
     weight: np.ndarray  # (members, inputs, outputs)
@@ -21,7 +23,7 @@ class Dense(SavesFieldsOnly):
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """`(members, n, outputs)`, from `(n, inputs)` or `(members, n, inputs)`."""
-        result = x @ (self._double if x.dtype == np.float64 else self.weight)
+        result = x @ (self.weight if x.dtype == np.float32 or is_traced(x) else self._double)
         result += self.bias
         return result
 
@@ -34,10 +36,16 @@ def activate(x: np.ndarray) -> np.ndarray:
     """Hard swish, in place. It is nearly as smooth as SiLU and needs no exponential."""
     gate = x * (1 / 6)
     gate += 0.5
-    x *= gate.clip(0, 1, out=gate)
+    x *= np.clip(gate, 0, 1, out=gate)
     return x
 
 
 def softplus(x: np.ndarray) -> np.ndarray:
     """ln(1 + exp(x)), several times faster than `np.logaddexp`."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def softmax(x: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)

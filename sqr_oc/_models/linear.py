@@ -1,10 +1,11 @@
-"""Ridge regression: a model of its own, and the straight path through a network."""
+"""Ridge regression: a model of its own, and the linear skip connection through a network."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from sqr_oc._data.rows import Rows
+from sqr_oc._features.rows import Rows
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
 
 _ROWS, _MOST_FEATURES = 10_000, 1500
@@ -12,6 +13,7 @@ _CLOSE = 0.2
 _PENALTIES = np.r_[np.geomspace(1e-5, 30, 14), np.inf]
 
 
+@saved_as("linear_model")
 @dataclass
 class Line:
     """A centre that is straight in the features."""
@@ -36,8 +38,8 @@ def ridge_lines(
     The first sets each have `held` rows, which choose the penalty. Without any, the lines are 0.
     With `pilots`, an earlier result, a slope that was small there is penalised more.
     """
-    encoder, targets = rows.encoder, rows.aimed().middle
-    used = np.flatnonzero((encoder.kinds != "ramp") & ~encoder.idle)
+    encoder, targets = rows.encoder, rows.targets().middle
+    used = np.flatnonzero((encoder.kinds != "bin") & ~encoder.idle)
     lines = np.zeros((len(_PENALTIES), len(trains), len(encoder.gates) + 1, targets.shape[1]))
     if len(used) > _MOST_FEATURES or not any(held):
         return lines[0]
@@ -58,30 +60,30 @@ def ridge_lines(
         lines[:, i, used], lines[:, i, -1] = slopes, y_mean - x_mean @ slopes
         if i < len(held) and held[i]:
             found = along(lines[:, i], held[i].features(slice(None)))
-            errors += held[i].weights @ np.abs(found - held[i].aimed().middle)
+            errors += held[i].weights @ np.abs(found - held[i].targets().middle)
     best = errors.argmin(axis=0)
     return np.stack([lines[k, ..., j] for j, k in enumerate(best)], axis=-1)
 
 
-def straight_paths(
+def skip_connections(
     rows: Rows, trains: list[np.ndarray], held: list[Rows], rng: np.random.Generator
 ) -> np.ndarray:
     """The lines from which networks start: a base estimator's centre, or a ridge that is close.
 
     A line that leaves much unexplained does more harm than good, as the network must undo it.
     """
-    encoder, n_targets = rows.encoder, len(rows.by_chance)
-    if encoder.n_centres:
+    encoder, n_targets = rows.encoder, len(rows.codings)
+    if "centre" in encoder.kinds:
         lines = np.zeros((len(trains), len(encoder.gates) + 1, n_targets))
-        own = np.flatnonzero(encoder.kinds == "centre")[rows.aim]
-        lines[:, own, np.arange(n_targets)] = np.logical_not(rows.by_chance)
+        own = np.flatnonzero(encoder.kinds == "centre")[rows.selected]
+        lines[:, own, np.arange(n_targets)] = np.logical_not(rows.by_likelihood)
         return lines
     lines, left, whole = ridge_lines(rows, trains, held, rng), 0, 0
     for line, part in zip(lines, held, strict=False):
-        y = part.aimed().middle
+        y = part.targets().middle
         left += np.abs(y - along(line, part.features(slice(None)))).sum(axis=0)
         whole += np.abs(y).sum(axis=0)
-    return lines * (left < _CLOSE * whole) * np.logical_not(rows.by_chance)
+    return lines * (left < _CLOSE * whole) * np.logical_not(rows.by_likelihood)
 
 
 def along(lines: np.ndarray, features: np.ndarray) -> np.ndarray:

@@ -1,16 +1,17 @@
-"""A mixture of normals for each row, for a target with several humps.
+"""A mixture of normals for each row, for a target with several modes.
 
-Thirteen knots cannot place the jump from one hump to the next. A mixture can put it at any level,
+Thirteen knots cannot place the jump from one mode to the next. A mixture can put it at any level,
 and is read at knots half a percent apart.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri
 
-from sqr_oc._models.layers import softplus
+from sqr_oc._models.layers import softmax, softplus
 from sqr_oc._models.networks import Network
+from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _TAIL = np.array([2.75, 3.0, 3.3, 3.6])
@@ -23,10 +24,10 @@ _ROWS_A_BIN, _MOST_BINS = 30, 48
 _REACHES = (1.25, 2.25)
 
 
-def has_humps(knots: np.ndarray, values: np.ndarray, y: np.ndarray) -> bool:
+def is_multimodal(knots: np.ndarray, values: np.ndarray, y: np.ndarray) -> bool:
     """Whether held-out targets avoid some part of their own intervals, narrow or wide.
 
-    Each is placed by the interval's two ends, which stay in the outer humps whatever their shares.
+    Each is placed by the interval's two ends, which stay in the outer modes whatever their shares.
     """
     n_bins = min(len(y) // _ROWS_A_BIN, _MOST_BINS)
     if n_bins < 5:
@@ -42,11 +43,12 @@ def has_humps(knots: np.ndarray, values: np.ndarray, y: np.ndarray) -> bool:
     return False
 
 
+@saved_as("mixture_network")
 @dataclass
 class MixtureNetwork(Network):
     """The head gives a centre, and each component's offset, scale and log weight."""
 
-    first: Network | None = None  # the quantile network that found the humps, kept for resuming
+    first: Network | None = None  # the quantile network that found the modes, kept for resuming
 
     @property
     def row_cost(self) -> int:
@@ -58,14 +60,14 @@ class MixtureNetwork(Network):
     def values(self, features: np.ndarray) -> np.ndarray:
         """The members' densities are averaged, since an average of quantiles would fill a gap."""
         means, scales, weights = (
-            np.concatenate(part, axis=1) for part in self._components(features)
+            np.concatenate(list(part), axis=1) for part in self._components(features)
         )
         return _quantiles(means, scales, weights / self.n_members, means.shape[1] // self.n_members)
 
     def _components(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         raw = self.head[0](self.hidden(features)[-1])
         offsets, scales, logits = np.split(raw[..., 1:], 3, axis=2)
-        return raw[..., :1] + offsets, softplus(scales) + MIN_SCALE, softmax(logits, axis=2)
+        return raw[..., :1] + offsets, softplus(scales) + MIN_SCALE, softmax(logits)
 
 
 def _quantiles(

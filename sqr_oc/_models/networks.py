@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from sqr_oc._models.layers import Dense, activate, softplus
+from sqr_oc._persistence import saved_as
 
 MIN_SLOPE = 1e-6
 MAX_LOG_VARIANCE = 20.0
@@ -53,9 +55,10 @@ class Network(ABC):
         return self.n_members * max(layer.weight.shape[2] for layer in self.trunk + self.head)
 
 
+@saved_as("quantile_network")
 @dataclass
 class MonotoneNetwork(Network):
-    """The NumPy twin of a trunk under `nn.MonotoneQuantileHead`, plus a straight path."""
+    """The NumPy twin of a trunk under `nn.MonotoneQuantileHead`, plus a linear skip connection."""
 
     path: Dense | None = None
 
@@ -64,15 +67,18 @@ class MonotoneNetwork(Network):
 
     def member_values(self, features: np.ndarray) -> np.ndarray:
         raw = self.head[0](self.hidden(features)[-1])
-        if self.path:
-            raw[..., :1] += self.path(features)
-        rises = (softplus(raw[..., 1:]) + MIN_SLOPE) * (self.knots[1] - self.knots[0])
-        values = np.zeros(raw.shape)
-        np.cumsum(rises, axis=2, out=values[..., 1:])
-        values += raw[..., :1] - values[..., len(self.knots) // 2, None]
-        return values
+        medians = raw[..., :1] + self.path(features) if self.path else raw[..., :1]
+        return medians + (softplus(raw[..., 1:]) + MIN_SLOPE) @ self._runs
+
+    @cached_property
+    def _runs(self) -> np.ndarray:
+        """How far each slope runs between the median and each knot, `(knots - 1, knots)`."""
+        count = len(self.knots)
+        runs = np.tri(count, count - 1, -1).T * (self.knots[1] - self.knots[0])
+        return runs - runs[:, [count // 2]]
 
 
+@saved_as("level_input_network")
 @dataclass
 class LevelInputNetwork(Network):
     """The NumPy twin of a trunk under `nn.LevelInputHead`, with its output sorted."""
@@ -89,6 +95,7 @@ class LevelInputNetwork(Network):
         )
 
 
+@saved_as("gaussian_network")
 @dataclass
 class GaussianNetwork(Network):
     """A mean and a log variance, read under dropout masks that all rows share."""
@@ -108,14 +115,16 @@ class GaussianNetwork(Network):
                 x = layer(x * masks[i] if i < len(masks) else x)
                 x = x if layer is self.head[0] else activate(x)
             outputs.append(x)
-        mean, log_variance = np.moveaxis(np.array(outputs), -1, 0)
+        passes = np.stack(outputs)
+        mean, log_variance = passes[..., 0], passes[..., 1]
         variance = np.exp(log_variance.clip(-MAX_LOG_VARIANCE, MAX_LOG_VARIANCE))
         return mean.mean(axis=0), variance.mean(axis=0), mean.var(axis=0)
 
     def pooled_moments(self, features: np.ndarray) -> np.ndarray:
         """The ensemble's mean, aleatoric variance and epistemic variance, `(n, 3)`."""
         mean, noise, doubt = self.moments(features)
-        return np.c_[mean.mean(axis=0), noise.mean(axis=0), doubt.mean(axis=0) + mean.var(axis=0)]
+        epistemic = doubt.mean(axis=0) + mean.var(axis=0)
+        return np.stack([mean.mean(axis=0), noise.mean(axis=0), epistemic], axis=1)
 
     def member_values(self, features: np.ndarray) -> np.ndarray:
         # The members' disagreement widens the ensemble, so calibration has to see it too.

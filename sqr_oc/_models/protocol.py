@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sqr_oc._data.rows import Rows
 from sqr_oc._data.splits import Splits
+from sqr_oc._features.rows import Rows
 
 
 class Model(Protocol):

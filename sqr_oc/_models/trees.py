@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, ndtr
 
-from sqr_oc._support.saving import SavesFieldsOnly
+from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import is_traced, take
 
 _STEPS_A_CHECK, _FEW_NODES = 4, 80_000
 
@@ -22,6 +23,7 @@ class Tree(NamedTuple):
     number: np.ndarray  # a branch's threshold, at or below which a row goes left, or a leaf's value
 
 
+@saved_as("trees")
 @dataclass
 class Trees:
     """From a node, a row goes to `child`, or to the node after that if its feature is > `number`.
@@ -55,6 +57,8 @@ class Trees:
 
     def leaves(self, features: np.ndarray) -> np.ndarray:
         """The value that each tree gives each row, `(n, trees)`."""
+        if is_traced(features):
+            return self._leaves_by_level(features)
         n, width = len(features), len(self.inputs) + 1
         table = np.full((n, width), -np.inf, np.float32)
         table[:, :-1] = features[:, self.inputs]
@@ -71,6 +75,17 @@ class Trees:
             going, nodes, starts = going.take(on), nodes.take(on), starts.take(on)
         return found.reshape(-1, n).T.astype(float)
 
+    def _leaves_by_level(self, features: np.ndarray) -> np.ndarray:
+        """Every row takes as many steps as the deepest leaf needs, as a graph must."""
+        zeros = np.zeros_like(features[:, :1])
+        table = np.hstack([features[:, self.inputs], zeros - np.inf]).astype(np.float32)
+        nodes, level = zeros.astype(int) + self.roots, self.roots
+        while len(level := level[self.child[level] != level]):
+            level = np.r_[self.child[level], self.child[level] + 1]
+            read = np.take_along_axis(table, take(self.feature, nodes).astype(int), axis=1)
+            nodes = take(self.child, nodes).astype(int) + (read > take(self.number, nodes))
+        return take(self.number, nodes).astype(float)
+
     def _leaves_of_one(self, row: np.ndarray) -> np.ndarray:
         """Deciding every node at once takes fewer calls than going down a level at a time."""
         onward = np.add(self.child, row.take(self.feature) > self.number, dtype=np.intp)
@@ -80,6 +95,7 @@ class Trees:
         return self.number[nodes][None].astype(float)
 
 
+@saved_as("boosted_trees")
 @dataclass
 class Boosted:
     """A centre that is the sum of the trees."""
@@ -96,8 +112,9 @@ class Boosted:
         return self.trees.leaves(features).sum(axis=1, keepdims=True)
 
 
+@saved_as("forest")
 @dataclass
-class Forest(SavesFieldsOnly):
+class Forest:
     """Each leaf holds one of its rows' targets, so the trees give a sample of a row's own."""
 
     trees: Trees

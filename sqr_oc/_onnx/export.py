@@ -1,90 +1,39 @@
-"""Join the twins in the order of `Output.distribution`."""
+"""Trace a model's own prediction code, from cells to quantiles."""
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 from scipy.special import ndtri
 
-from sqr_oc._calibration.output import Output
-from sqr_oc._data.rows import Inputs
-from sqr_oc._onnx import maps
-from sqr_oc._onnx.features import cells_of, features_of
-from sqr_oc._onnx.graph import DOUBLE, Graph, Value
-from sqr_oc._onnx.models import values_of
+from sqr_oc._features.rows import Inputs
+from sqr_oc._onnx.graph import Graph
+from sqr_oc._onnx.inputs import cells_of
 from sqr_oc._wrappers.nest import Nest, innermost
-from sqr_oc.distributions import JointDistribution, PredictiveDistribution
-from sqr_oc.distributions._chain import Chain
-from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
-from sqr_oc.distributions._pareto import SPAN
-from sqr_oc.distributions._splice import Spliced
+from sqr_oc.distributions import JointDistribution
 
 
 def export(model: Any, levels: np.ndarray) -> ModelProto:
     """The graph of `model.predict(X, quantiles=levels)`."""
-    fitted = _exportable(model)
-    encoder, graph = fitted.encoder, Graph()
-    # Any one row's distribution shows the maps that all rows share, through every wrapper.
-    row = np.array([[(column.ordinary or [np.nan])[0] for column in encoder.columns]])
-    law = replace(Nest.open(model), steps=[]).distribution(Inputs(row))
-    laws = law._targets if isinstance(law, JointDistribution) else [law]
+    try:
+        return _traced(model, levels)
+    except NotImplementedError as what:
+        raise ValueError(
+            f"to_onnx cannot export {what}. Fit a regressor without it, or use joblib."
+        ) from None
 
-    cells = cells_of(graph, encoder)
-    features, found = features_of(cells, encoder), []
-    for output, one in zip(fitted.outputs, laws, strict=True):
+
+def _traced(model: Any, levels: np.ndarray) -> ModelProto:
+    graph = Graph()
+    cells = cells_of(graph, _exportable(model)._columns())
+    law = replace(Nest.open(model), steps=[]).distribution(Inputs(cells))
+    found = []
+    for one in law._targets if isinstance(law, JointDistribution) else [law]:
         replace(one._evidence, shown=None).check(levels)
-        values = values_of(output.model, features)
-        if output.trend:
-            values = maps.trended(output.trend, values, features)
-        if horizon := output.calibration.horizon:
-            times = cells.pick([encoder.columns.time])
-            values = maps.later(horizon, times, output.model.knots, values)
-        found.append(_quantiles(output, one, values, levels)("Unsqueeze", [1]))
-    quantiles = graph.join(found, axis=1)
-    if fitted.margins and len(fitted.margins.complete):
-        gaps = cells.pick(fitted.margins.complete)("IsNaN").cast(DOUBLE).total(1, keep=True)
-        quantiles = gaps("Unsqueeze", [1])("Greater", 0).where(np.nan, quantiles)
-    if len(laws) == 1:
-        return graph.finish(quantiles.pick(0, axis=1), "quantiles", ["n", len(levels)])
-    return graph.finish(quantiles, "quantiles", ["n", len(laws), len(levels)])
-
-
-def _quantiles(
-    output: Output, law: PredictiveDistribution, values: Value, levels: np.ndarray
-) -> Value:
-    # The outer maps go first, since they name a transformer that cannot be exported.
-    for step in law._output.maps:
-        maps.forward(step, Graph().constant(0))
-
-    def through(step: Map, v: Any) -> Any:
-        match step:
-            case Chain(inner):
-                return reduce(lambda v, one: through(one, v), inner, v)
-            case Mirror(inner):
-                return through(inner, v * -1) * -1
-            case Spliced(body, curve):
-                ends = through(body, np.array([[step.start - SPAN, step.start]]))
-                tails = output.calibration.tails
-                tail = (
-                    next((t for t in (tails.lower, tails.upper) if t and t.curve is curve), None)
-                    if tails
-                    else None
-                )
-                if tail:
-                    span = (ends.pick([1]) - ends.pick([0])) / tail.typical
-                    scale = span("Max", 1e-30)("Pow", tail.power) * tail.typical
-                else:
-                    ends = through(body, np.array([[step.start / 2, step.start]]))
-                    scale = (ends.pick([1]) - ends.pick([0])) / (step.start / 2)
-                excess = curve.forward(np.maximum(v, step.start))
-                return through(body, np.minimum(v, step.start)) + scale * excess
-            case PiecewiseLinear(knots) if knots is output.model.knots:
-                return values @ PiecewiseLinear(knots, np.eye(len(knots))).forward(v)
-        return maps.forward(step, v) if isinstance(v, Value) else step.forward(v)
-
-    return through(law._chain, ndtri(levels)[None])
+        found.append(one._chain.forward(ndtri(levels)[None]))
+    quantiles: Any = found[0] if len(found) == 1 else np.stack(found, axis=1)
+    return graph.finish(quantiles.name, "quantiles", ["n", *quantiles.shape[1:]])
 
 
 def _exportable(model: Any) -> Any:
@@ -99,10 +48,10 @@ def _exportable(model: Any) -> Any:
         what = f"{type(outer).__name__}, which has no quantiles"
     elif outer._fitted.base:
         what = "a model with a base_estimator"
-    elif outer._fitted.outputs[0].calibration.strata:
+    elif (conformal := outer._fitted.outputs[0].conformal) and conformal.strata:
         what = "a calibration by strata"
     elif "quantiles" in (outer._columns().names or []):
         what = "a column named 'quantiles', which is the output's name"
     else:
-        return outer._fitted
-    raise ValueError(f"to_onnx cannot export {what}. Fit a regressor without it, or use joblib.")
+        return outer
+    raise NotImplementedError(what)

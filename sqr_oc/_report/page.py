@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from sqr_oc._data.labels import is_gap, label_of
+from sqr_oc._data.labels import is_missing, label_of
 from sqr_oc._report.findings import Coverage, Findings, Target
 from sqr_oc.plots._groups import number
 
@@ -142,7 +142,7 @@ def _table(names: list[str], rows: list[list[Any]]) -> Html:
 
 
 def _text(cell: Any) -> str:
-    text = "missing" if is_gap(cell) else label_of(cell)
+    text = "missing" if is_missing(cell) else label_of(cell)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 

@@ -14,8 +14,10 @@ from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.featurizers import Featurizer, unit_rows
+from sqr_oc._persistence import saved_as
 
 
+@saved_as("module_featurizer")
 @dataclass
 class ModuleFeaturizer(Featurizer):
     """The outputs of named layers, each averaged over space or tokens, side by side."""

@@ -30,7 +30,7 @@ class Backprop:
     @classmethod
     def of(cls, model: Ensemble, gradients: dict[Tensor, Tensor]) -> "Backprop | None":
         """For a trunk under the monotone head and the pinball loss alone, and else None."""
-        plain = len(model.trunk) > 0 and model.stream is None and not model.any_chance
+        plain = len(model.trunk) > 0 and model.stream is None and not model.any_likelihood
         head = model.head
         if plain and isinstance(model, QuantileEnsemble) and isinstance(head, MonotoneQuantileHead):
             return cls(model, head, gradients)
@@ -66,7 +66,7 @@ class Backprop:
         model, weights = self.model, batch.weights
         if model.n_targets > 1:
             weights = weights.repeat_interleave(model.n_targets, dim=0)
-        targets = model.beyond_path(batch.features, model.by_network(batch.targets))
+        targets = model.less_skip_connection(batch.features, model.by_network(batch.targets))
         levels = model.criterion._draw(raw.device)
         runs, slopes = self.head._runs(torch.special.ndtri(levels)), raw[..., 1:].contiguous()
         excess = (F.softplus(slopes) @ runs).add_(raw[..., :1] - targets)

@@ -36,7 +36,7 @@ class Ensemble(nn.Module, ABC):
     head: nn.Module
     gates: Tensor
     free: Tensor
-    by_chance: Tensor
+    by_likelihood: Tensor
     by_pinball: Tensor
     # The shares of the learning rate for the biases and head, and for the gates.
     head_share: float
@@ -46,8 +46,15 @@ class Ensemble(nn.Module, ABC):
         self, gates: np.ndarray, sizes: tuple[int, ...], settings: Settings, rng: torch.Generator
     ) -> None:
         super().__init__()
-        self.rng, self.n_members, self.n_targets = rng, settings.n_members, len(settings.by_chance)
-        self.any_chance, self.any_pinball = any(settings.by_chance), any(settings.by_pinball)
+        self.rng, self.n_members, self.n_targets = (
+            rng,
+            settings.n_members,
+            len(settings.by_likelihood),
+        )
+        self.any_likelihood, self.any_pinball = (
+            any(settings.by_likelihood),
+            any(settings.by_pinball),
+        )
         self.signs = np.array(settings.signs or [0] * len(gates))
         self.n_networks = self.n_members * self.n_targets
         self.factory: dict[str, Any] = {
@@ -67,12 +74,12 @@ class Ensemble(nn.Module, ABC):
         self.noise: Tensor | None = None
         chance, pinball = (
             np.resize(flags, (self.n_networks, 1))
-            for flags in (settings.by_chance, settings.by_pinball)
+            for flags in (settings.by_likelihood, settings.by_pinball)
         )
         for name, values in [
             ("gates", gates),
             ("free", self.signs == 0),
-            ("by_chance", chance),
+            ("by_likelihood", chance),
             ("by_pinball", pinball),
         ]:
             self.register_buffer(name, torch.tensor(values, device=rng.device))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sqr_oc._data.rows import Rows
+from sqr_oc._features.rows import Rows
 from sqr_oc._support.chunks import by_chunks
 
 # A longer table is read only about once, so that encoding it in advance would save nothing.
@@ -64,9 +64,9 @@ class Feed:
             features = self._features.index_select(
                 0, torch.from_numpy(index.ravel()).to(self.device)
             )
-        coded = rows.aimed().take(index)
+        coded = rows.targets().take(index)
         targets = coded.jittered(self.rng)[..., None]
-        if any(rows.by_chance):
+        if any(rows.by_likelihood):
             limits = np.stack(coded.limits(), axis=-1)
             # An exact target counts as a short window. Its random offset keeps the loss proper.
             exact = limits[..., 0] == limits[..., 1]

@@ -11,7 +11,7 @@ from sqr_oc._models import mixture, networks
 from sqr_oc._models.layers import Dense
 from sqr_oc._torch.context import to_array
 from sqr_oc._torch.ensemble import Ensemble
-from sqr_oc._torch.losses import interpolate, surprise
+from sqr_oc._torch.losses import interpolate, interval_nll
 from sqr_oc._torch.settings import Settings
 from sqr_oc.nn import LevelInputHead, MonotoneQuantileHead, SimultaneousQuantileLoss
 from sqr_oc.nn._linear import Linear
@@ -22,7 +22,7 @@ _OUTLIER = 6.0
 _UNAIDED_LOSS = 1 / (2 * math.sqrt(math.pi))
 _POOLING = 4.0
 # Brings a log likelihood to the scale of the quantile loss, for when one fit has both.
-_CHANCE_WEIGHT = 0.25
+_LIKELIHOOD_WEIGHT = 0.25
 _COMPONENTS = 5
 
 
@@ -42,15 +42,15 @@ class QuantileEnsemble(Ensemble):
             self.head.linear.weight.register_hook(lambda gradient: pool_slopes(gradient.clone()))
         self.knots = self.spaced(-3, 3, 25 if settings.head == "level_input" else 13)
         # The paper's head starts flat, where every range has a chance of 0 or 1 and no gradient.
-        self.slope = float(self.any_chance and settings.head == "level_input")
+        self.slope = float(self.any_likelihood and settings.head == "level_input")
         self.criterion = SimultaneousQuantileLoss(reduction="none", generator=rng)
         self.fixed_levels = self.spaced(1 / 32, 31 / 32, 16)
         self.add_stream(len(self.knots), layer=-1)
 
     def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
-        targets = self.beyond_path(features, targets)
+        targets = self.less_skip_connection(features, targets)
         hidden, points = layers[-1], targets[..., 0]
-        if self.stream is None and not self.any_chance:
+        if self.stream is None and not self.any_likelihood:
             return self._pinball(self.head, hidden, points)
         values = self.head(hidden, torch.special.ndtr(self.knots))
         if self.stream is not None:
@@ -61,17 +61,17 @@ class QuantileEnsemble(Ensemble):
         def pinball() -> Tensor:
             return self._pinball(lambda v, t: interpolate(v, self.knots, t), values, points)
 
-        if not self.any_chance:
+        if not self.any_likelihood:
             return pinball()
-        chance = _CHANCE_WEIGHT * surprise(values, self.knots, targets[..., 1:])
+        chance = _LIKELIHOOD_WEIGHT * interval_nll(values, self.knots, targets[..., 1:])
         if not self.any_pinball:
             return chance
         # A target that trains on both losses is judged by its chance alone.
-        counted = self.by_pinball if self.training else ~self.by_chance
-        return self.by_chance * chance + counted * pinball()
+        counted = self.by_pinball if self.training else ~self.by_likelihood
+        return self.by_likelihood * chance + counted * pinball()
 
-    def beyond_path(self, features: Tensor, targets: Tensor) -> Tensor:
-        """What any straight path leaves of the targets."""
+    def less_skip_connection(self, features: Tensor, targets: Tensor) -> Tensor:
+        """What any linear skip connection leaves of the targets."""
         if self.path is None:
             return targets
         return targets - (features @ self.path[:, :-1] + self.path[:, -1:])
@@ -79,14 +79,14 @@ class QuantileEnsemble(Ensemble):
     def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         # The clamp keeps a few wild targets from passing for a noisy table.
         share = self.mean_by_target(losses.clamp(max=1), weights) / _UNAIDED_LOSS
-        if not self.any_chance:
+        if not self.any_likelihood:
             return share
-        unaided = surprise(self.knots, self.knots, targets[..., 1:])
+        unaided = interval_nll(self.knots, self.knots, targets[..., 1:])
         left, whole = (
             self.mean_by_target(part, weights).expm1()
-            for part in (losses / _CHANCE_WEIGHT, unaided)
+            for part in (losses / _LIKELIHOOD_WEIGHT, unaided)
         )
-        return torch.where(self.by_chance[: self.n_targets, 0], left / whole, share)
+        return torch.where(self.by_likelihood[: self.n_targets, 0], left / whole, share)
 
     def network(self) -> networks.Network:
         if isinstance(self.head, MonotoneQuantileHead):
@@ -122,9 +122,9 @@ class GaussianEnsemble(Ensemble):
         if self.stream is not None:
             mean = mean + self.stream(features, layers[1])[..., 0]
         log_variance = log_variance.clamp(-networks.MAX_LOG_VARIANCE, networks.MAX_LOG_VARIANCE)
-        if self.any_chance:
+        if self.any_likelihood:
             values = mean[..., None] + (log_variance / 2).exp()[..., None] * self.knots
-            return surprise(values, self.knots, targets[..., 1:])
+            return interval_nll(values, self.knots, targets[..., 1:])
         return (
             _tamed((targets[..., 0] - mean).square() * (-log_variance).exp()) + log_variance
         ) / 2

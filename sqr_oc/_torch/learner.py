@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from sqr_oc._data.rows import Rows
-from sqr_oc._data.shards import Shards
 from sqr_oc._data.splits import Splits
-from sqr_oc._models.linear import straight_paths
-from sqr_oc._models.mixture import MixtureNetwork, has_humps
+from sqr_oc._features.rows import Rows
+from sqr_oc._features.shards import Shards
+from sqr_oc._models.linear import skip_connections
+from sqr_oc._models.mixture import MixtureNetwork, is_multimodal
 from sqr_oc._models.protocol import HeldOut, Learned
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._targets.losses import pinball
 from sqr_oc._torch.ensemble import Exported
-from sqr_oc._torch.settings import Growth, Settings, resolve
+from sqr_oc._torch.settings import Growth, NetworkConfig, Settings, resolve
 from sqr_oc._torch.training import Training
 from sqr_oc.distributions._maps import PiecewiseLinear
 
@@ -31,17 +32,17 @@ class NetworkLearner:
     splits' own members then only say when to stop, and how large the errors are.
     """
 
-    parameters: dict[str, Any]  # the estimator's
+    parameters: NetworkConfig
     n_members: int
     n_rows: int  # without copies
-    n_seen: int  # the same, with the earlier pieces' rows
+    n_seen: int  # the same, with the earlier batches' rows
     shards: Shards | None  # if `fit` is handed only a sample of the rows
     growth: Growth = field(default_factory=Growth)
 
     def fit(
         self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
     ) -> list[Learned]:
-        """Learn all targets in one batch. One that shows several humps then gets a mixture."""
+        """Learn all targets in one batch. One that shows several modes then gets a mixture."""
         held = [rows.held_out(split, splits) for split in splits.held_out]
         wanted = self.n_members * self.growth.members
         n_judged = len(held) if splits.refit else max(len(held), wanted)
@@ -51,10 +52,13 @@ class NetworkLearner:
         n_columns = len(rows.encoder.standardiser.owners)
         settings = resolve(self.parameters, n_members, self.n_rows, n_columns, self.n_seen)
         settings = replace(
-            settings, by_chance=rows.by_chance, by_pinball=rows.by_pinball, signs=rows.encoder.signs
+            settings,
+            by_likelihood=rows.by_likelihood,
+            by_pinball=tuple(coding.by_pinball for coding in rows.codings),
+            signs=rows.encoder.signs,
         )
         settings = self.growth.of(settings).checked(len(rows.encoder.gates))
-        job = _Job(splits, n_judged, self.parameters["device"], rng, self.shards)
+        job = _Job(splits, n_judged, self.parameters.device, rng, self.shards)
         found = job.run(rows, held, settings, start and [getattr(m, "first", m) for m in start])
 
         may_mix = settings.head == "monotone" and not any(settings.signs) and not start
@@ -62,12 +66,14 @@ class NetworkLearner:
         for j, first in enumerate(found):
             resumed = [start[j]] if start and isinstance(start[j], MixtureNetwork) else None
             values = np.concatenate([part.values for part in first.held_out])
-            own = [part.aimed_at(j) for part in held]
-            y = np.concatenate([part.aimed().jittered(rng)[:, 0] for part in own])
-            suspect = may_mix and not rows.by_chance[j]
-            if resumed or (suspect and has_humps(first.model.knots, values, y)):
-                alone = replace(settings, head="mixture", by_chance=(False,), by_pinball=(True,))
-                [mixed] = job.run(rows.aimed_at(j), own, alone, resumed)
+            own = [part.select_target(j) for part in held]
+            y = np.concatenate([part.targets().jittered(rng)[:, 0] for part in own])
+            suspect = may_mix and not rows.by_likelihood[j]
+            if resumed or (suspect and is_multimodal(first.model.knots, values, y)):
+                alone = replace(
+                    settings, head="mixture", by_likelihood=(False,), by_pinball=(True,)
+                )
+                [mixed] = job.run(rows.select_target(j), own, alone, resumed)
                 if resumed or _pinball(mixed, y) < _TOLERANCE * _pinball(first, y):
                     found[j] = mixed._replace(model=replace(mixed.model, first=first.model))  # type: ignore[type-var]
         return found
@@ -87,9 +93,9 @@ class _Job:
         sets = [train for train, _ in splits.held_out] + [splits.learned] * bool(extra)
         turns, lines = [i % n for i in range(self.n_judged)] + [n] * extra, None
         # Forward in time, how far to trust a line is the horizon's to learn.
-        wanted = rows.encoder.n_centres or splits.dependence.times is None
+        wanted = "centre" in rows.encoder.kinds or splits.dependence.times is None
         if wanted and settings.head == "monotone" and not (any(settings.signs) or start):
-            lines = straight_paths(rows, sets, held, self.rng)[turns]
+            lines = skip_connections(rows, sets, held, self.rng)[turns]
         judges = [held[i] if i < n else None for i in turns]
         training = Training(settings, self.device, judges, lines, start, self.rng)
         trains = [sets[i] for i in turns]
@@ -110,7 +116,7 @@ class _Job:
 def _held_out(network: Exported, rows: Rows, members: slice) -> HeldOut:
     """The average of the `members` that did not train on these rows."""
     own = network.members(members)
-    # A mixture's median can leap from hump to hump, which says nothing of its error.
+    # A mixture's median can leap from mode to mode, which says nothing of its error.
     alone = own.n_members == network.n_members or isinstance(network, MixtureNetwork)
 
     def values_and_disagreement(part: slice) -> np.ndarray:
@@ -129,5 +135,4 @@ def _held_out(network: Exported, rows: Rows, members: slice) -> HeldOut:
 def _pinball(learned: Learned, y: np.ndarray) -> float:
     values = np.concatenate([part.values for part in learned.held_out])
     quantiles = PiecewiseLinear(learned.model.knots, values).forward(ndtri(_LEVELS)[None])
-    errors = y[:, None] - quantiles
-    return float(np.mean(errors * (_LEVELS - (errors < 0))))
+    return float(pinball(y[:, None] - quantiles, _LEVELS).mean())

@@ -13,7 +13,7 @@ def interpolate(values: Tensor, knots: Tensor, levels: Tensor) -> Tensor:
     return values[..., :1] + values.diff() @ _within_pieces(run.T).T
 
 
-def surprise(values: Tensor, knots: Tensor, limits: Tensor) -> Tensor:
+def interval_nll(values: Tensor, knots: Tensor, limits: Tensor) -> Tensor:
     """Minus the log of the chance that the target lies between its `limits`, `(..., 2)`."""
     run = (limits[..., None] - values[..., None, :-1]) / (values.diff()[..., None, :] + 1e-6)
     z = knots[0] + (knots[1] - knots[0]) * _within_pieces(run).sum(-1)

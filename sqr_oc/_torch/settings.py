@@ -18,9 +18,24 @@ _NOISE = 1.8
 _ROWS_A_COLUMN = 200
 
 
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    """The parameters of an estimator that describe its networks."""
+
+    hidden_layer_sizes: Any
+    learning_rate: float
+    weight_decay: float
+    batch_size: Any
+    max_iter: int | None
+    device: Any
+    verbose: int
+    head: str = "gaussian"
+    dropout: float = 0.0
+
+
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's parameters as plain Python values."""
+    """One training run's settings, as plain Python values."""
 
     head: str  # "monotone", "level_input", "gaussian" or "mixture"
     hidden_layer_sizes: tuple[int, ...]
@@ -33,7 +48,7 @@ class Settings:
     steps_an_epoch: int
     steps: int
     verbose: bool
-    by_chance: tuple[bool, ...] = (False,)  # for each target, as in `TargetCoding`
+    by_likelihood: tuple[bool, ...] = (False,)  # for each target, as in `TargetCoding`
     by_pinball: tuple[bool, ...] = (True,)
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
     patient: bool = False
@@ -41,7 +56,7 @@ class Settings:
     def checked(self, n_features: int) -> "Settings":
         """These settings, unless the ensemble would not fit in memory."""
         sizes = np.array([n_features, *self.hidden_layer_sizes])
-        count = self.n_members * len(self.by_chance) * int(sizes[:-1] @ sizes[1:])
+        count = self.n_members * len(self.by_likelihood) * int(sizes[:-1] @ sizes[1:])
         if count > _MOST_WEIGHTS:
             raise ValueError(
                 f"The networks would have {count:,} weights, and the limit is {_MOST_WEIGHTS:,}. "
@@ -61,7 +76,7 @@ class Growth:
     whole: int = 0  # further members, as a multiple too, that hold no rows out
     noise: float = 1.0
     patient: bool = False  # whether to take every step, as the rate's last fall may yet help
-    may_mix: bool = True  # whether several humps may call for a mixture
+    may_mix: bool = True  # whether several modes may call for a mixture
 
     def of(self, settings: Settings) -> Settings:
         """The larger network's settings. A layer that is wide already stays as it is."""
@@ -85,28 +100,28 @@ def count_members(n_members: Any, n_units: int, n_targets: int = 1) -> int:
 
 
 def resolve(
-    parameters: dict[str, Any], n_members: int, n_rows: int, n_columns: int, n_seen: int
+    parameters: NetworkConfig, n_members: int, n_rows: int, n_columns: int, n_seen: int
 ) -> Settings:
     """The settings for `n_rows` training rows, the latest of the `n_seen` so far."""
-    batch_size = parameters["batch_size"]
+    batch_size = parameters.batch_size
     if batch_size == "auto":
         batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
     steps_an_epoch = math.ceil(n_rows / batch_size)
-    if parameters["max_iter"] is None:
+    if parameters.max_iter is None:
         steps = min(650 + n_rows // 50, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000
     else:
-        steps = int(parameters["max_iter"]) * steps_an_epoch
+        steps = int(parameters.max_iter) * steps_an_epoch
     return Settings(
-        head=parameters.get("head", "gaussian"),
-        hidden_layer_sizes=tuple(np.atleast_1d(parameters["hidden_layer_sizes"]).tolist()),
+        head=parameters.head,
+        hidden_layer_sizes=tuple(np.atleast_1d(parameters.hidden_layer_sizes).tolist()),
         n_members=n_members,
-        dropout=float(parameters.get("dropout", 0)),
+        dropout=float(parameters.dropout),
         noise=_NOISE * math.sqrt(min(1, _ROWS_A_COLUMN * n_columns / n_seen)),
-        # A late piece of the data must not overwrite what the earlier ones taught.
-        learning_rate=float(parameters["learning_rate"]) * n_rows / n_seen,
-        weight_decay=float(parameters["weight_decay"]),
+        # A late batch must not overwrite what the earlier ones taught.
+        learning_rate=float(parameters.learning_rate) * n_rows / n_seen,
+        weight_decay=float(parameters.weight_decay),
         batch_size=int(batch_size),
         steps_an_epoch=steps_an_epoch,
         steps=steps,
-        verbose=bool(parameters["verbose"]),
+        verbose=bool(parameters.verbose),
     )

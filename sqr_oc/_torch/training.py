@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import distributed
 
-from sqr_oc._data.encoder import Encoder
-from sqr_oc._data.rows import Rows
-from sqr_oc._data.shards import Shard, Shards, joined
+from sqr_oc._features.encoder import Encoder
+from sqr_oc._features.rows import Rows
+from sqr_oc._features.shards import Shard, Shards, joined
 from sqr_oc._models.protocol import History
 from sqr_oc._torch import loop
 from sqr_oc._torch.context import find_device, isolated
@@ -35,7 +35,7 @@ class Training:
     settings: Settings
     device: Any
     judges: list[Rows | None]  # each member's held-out rows
-    lines: np.ndarray | None  # each member's straight paths
+    lines: np.ndarray | None  # each member's linear skip connections
     start: Any
     rng: np.random.Generator
 
@@ -74,7 +74,7 @@ class Training:
                 cells=sample.cells[:0],
                 coded=sample.coded.take(slice(0)),
                 weights=np.empty(0),
-                category_means=None,
+                cross_fitted=None,
             ),
             shards.encoders,
             [shards.units[~train] for train in trains],

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import is_outlier_detector
 
 from sqr_oc._data.frames import as_table, crossed, take_rows
-from sqr_oc._data.rows import Inputs
 from sqr_oc._data.sparse_cells import SparseCells
+from sqr_oc._features.rows import Inputs
 from sqr_oc._support.chunks import chunks, sample_rows
 from sqr_oc._support.parameters import one_of
 from sqr_oc._wrappers.functions import regressor_distribution
@@ -77,7 +77,7 @@ def explain(
 
     fitted: Any = getattr(nest.core, "_fitted", None)
     outer = Nest.open(model)
-    made_up = fitted and fitted.margins and not fitted.base and len(outer.steps) == len(nest.steps)
+    made_up = fitted and fitted.copula and not fitted.base and len(outer.steps) == len(nest.steps)
     if (
         made_up
         and not is_outlier_detector(outer.core)
@@ -86,7 +86,7 @@ def explain(
     ):
         bare, cells = replace(outer, steps=[]), np.asarray(nest.call("_cells", X), float)
         values, base = _shapley(
-            lambda rows: answer(bare, Inputs(rows)), cells, fitted.margins.typical(), sources
+            lambda rows: answer(bare, Inputs(rows)), cells, fitted.copula.typical(), sources
         )
         return Explanation(_padded(values, len(names)), base, names)
 

@@ -11,11 +11,13 @@ from sklearn.base import is_regressor
 from sqr_oc._data.columns import Columns
 from sqr_oc._familiarity.block import Block, Sketch
 from sqr_oc._familiarity.featurizers import unit_rows
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.vectors import finite_numbers, one_target
 
 ON_CELLS = ("auto", "passthrough")
 
 
+@saved_as("detector_features")
 @dataclass
 class Features:
     """A fitted featurizer of any kind. Those of the kinds `ON_CELLS` take cells, the others X."""

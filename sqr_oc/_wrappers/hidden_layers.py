@@ -10,11 +10,13 @@ from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.featurizers import Featurizer, row_blocks
 from sqr_oc._models.constrained import free_part
+from sqr_oc._persistence import saved_as
 from sqr_oc._wrappers.nest import innermost
 
 _WIDTH = 600
 
 
+@saved_as("hidden_layer_featurizer")
 @dataclass
 class HiddenLayers(Featurizer):
     """The scaled input and every hidden layer, of as many members as fit in about 600 features."""

@@ -19,7 +19,7 @@ from sqr_oc._wrappers.target_units import check_rising, in_original_units, trans
 
 
 def passed(**given: Any) -> dict[str, Any]:
-    """The arguments that are not None. A user's subclass need not know the others."""
+    """The arguments that are not None."""
     return {name: value for name, value in given.items() if value is not None}
 
 
@@ -81,7 +81,7 @@ class Nest:
 
     def distribution(self, X: Any, strata: Any = None) -> Any:
         """The core's distribution, in the units of the outermost y."""
-        distribution = self.call("predict_distribution", X, **passed(strata=strata))
+        distribution = self.call("predict_distribution", X, strata=strata)
         for transformer in reversed(self.target_transformers):
             distribution = in_original_units(distribution, transformer)
         return distribution

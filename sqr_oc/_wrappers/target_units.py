@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.vectors import finite_numbers
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
@@ -34,6 +35,7 @@ def check_rising(transformer: Any, y: np.ndarray, **directed: Any) -> None:
         )
 
 
+@saved_as("one_column_transformer")
 @dataclass
 class OneColumn:
     """What a transformer of several targets does to one, with the others at typical values."""

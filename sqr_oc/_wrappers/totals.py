@@ -71,7 +71,7 @@ def predict_total(
     for one in laws:
         one._evidence.check_tail()
     totals = [
-        total(one, labels, output.calibration.links, relations)
+        total(one, labels, output.links, relations)
         for one, output in zip(laws, fitted.outputs, strict=True)
     ]
     if len(totals) == 1:

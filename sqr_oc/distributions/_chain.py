@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, Rows, Side, side_by_side
 
 
+@saved_as("chain")
 @dataclass
 class Chain(Map):
     """The composition of `maps`, first to last."""

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
+from sqr_oc._persistence import Saved, public
 from sqr_oc._support.chunks import by_chunks, chunks
-from sqr_oc._support.saving import upgraded
 from sqr_oc._support.vectors import interval_levels, read_levels
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._evidence import Evidence
@@ -18,8 +18,9 @@ from sqr_oc.distributions._maps import Side
 from sqr_oc.distributions._moments import expectation, moment
 
 
+@public("sqr_oc.distributions")
 @dataclass(frozen=True, repr=False, eq=False)
-class PredictiveDistribution:
+class PredictiveDistribution(Saved):
     """One distribution of y for each of n rows, with SciPy's method names.
 
     Get one from `predict_distribution`; the constructor is not public. Each row's y is a
@@ -52,9 +53,6 @@ class PredictiveDistribution:
     # In place of `_model` for means and draws, if that is rounded outward to prove its coverage.
     _unrounded: Chain | None = None
     _reach: float | None = None  # the highest probit that the calibration rows show
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(upgraded(type(self), state))
 
     def __len__(self) -> int:
         return self._n_rows

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from sqr_oc._persistence import saved_as
 from sqr_oc.exceptions import CalibrationWarning
 
 _HIDDEN_SHARE = 0.05
 
 
+@saved_as("evidence")
 @dataclass
 class Evidence:
     """The calibration rows behind a distribution, or behind the smallest of its strata."""

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from sqr_oc._persistence import Saved, public
 from sqr_oc._support.vectors import interval_levels
 from sqr_oc.distributions._distribution import PredictiveDistribution, as_generator
 
 
+@public("sqr_oc.distributions")
 @dataclass(frozen=True, repr=False, eq=False)
-class JointDistribution:
+class JointDistribution(Saved):
     """The distribution of m targets for each of n rows. Get one from `predict_distribution`.
 
     It has the methods of `PredictiveDistribution`, whose results gain an axis of targets after the

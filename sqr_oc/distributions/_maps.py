@@ -9,6 +9,8 @@ from typing import Literal
 
 import numpy as np
 
+from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import is_traced, take
 from sqr_oc.exceptions import TargetOverflowWarning
 
 Side = Literal["left", "right"]
@@ -42,6 +44,7 @@ class Map(ABC):
         return self
 
 
+@saved_as("affine")
 @dataclass
 class Affine(Map):
     """f(v) = shift + scale * v."""
@@ -59,6 +62,7 @@ class Affine(Map):
         return np.full(v.shape, np.log(self.scale))
 
 
+@saved_as("piecewise_linear")
 @dataclass
 class PiecewiseLinear(Map):
     """Joins the points (knots, values), and carries on along the first and last pieces.
@@ -71,7 +75,7 @@ class PiecewiseLinear(Map):
 
     def forward(self, v: np.ndarray) -> np.ndarray:
         piece = self._piece(v)
-        share = (v - self.knots[piece]) / (self.knots[piece + 1] - self.knots[piece])
+        share = (v - take(self.knots, piece)) / take(np.diff(self.knots), piece)
         result = _pick(self._rises(), piece)
         result *= share
         result += _pick(self.values, piece)
@@ -103,7 +107,7 @@ class PiecewiseLinear(Map):
         return self.values[:, 1:] - self.values[:, :-1]
 
     def _piece(self, v: np.ndarray) -> np.ndarray:
-        return self.knots[1:-1].searchsorted(v, "right")
+        return np.searchsorted(self.knots[1:-1], v, "right")
 
 
 def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
@@ -116,12 +120,13 @@ def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
 def _pick(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
     """`table[i, piece[i, j]]`, where either may have one row that stands for all."""
     if len(table) == 1:
-        return table[0][piece]
+        return take(table[0], piece)
     if len(piece) == 1:
         return table[:, piece[0]]
     return np.take_along_axis(table, piece, axis=1)
 
 
+@saved_as("by_row")
 @dataclass
 class ByRow(Map):
     """One of several shared maps for each row."""
@@ -153,6 +158,32 @@ class ByRow(Map):
         return result
 
 
+@saved_as("either")
+@dataclass
+class Either(Map):
+    """`first` for the rows that are flagged, `(n, 1)`, and `second` for the others."""
+
+    flags: np.ndarray
+    first: Map
+    second: Map
+
+    def forward(self, v: np.ndarray) -> np.ndarray:
+        return np.where(self.flags, self.first.forward(v), self.second.forward(v))
+
+    def inverse(self, y: np.ndarray, side: Side) -> np.ndarray:
+        return np.where(self.flags, self.first.inverse(y, side), self.second.inverse(y, side))
+
+    def log_slope(self, v: np.ndarray) -> np.ndarray:
+        return np.where(self.flags, self.first.log_slope(v), self.second.log_slope(v))
+
+    def kinks(self) -> np.ndarray:
+        return side_by_side([self.first.kinks(), self.second.kinks()])
+
+    def select(self, rows: Rows) -> Map:
+        return Either(self.flags[rows], self.first.select(rows), self.second.select(rows))
+
+
+@saved_as("clip")
 @dataclass
 class Clip(Map):
     """f(v) = min(max(v, low), high)."""
@@ -176,6 +207,7 @@ class Clip(Map):
         return bounds[np.isfinite(bounds)]
 
 
+@saved_as("mirror")
 @dataclass
 class Mirror(Map):
     """f(v) = -inner(-v). It turns a decreasing transformer's chain into an increasing one."""
@@ -198,6 +230,7 @@ class Mirror(Map):
         return Mirror(self.inner.select(rows))
 
 
+@saved_as("exp")
 @dataclass
 class Exp(Map):
     """f(v) = exp(mean + std * v) - offset."""
@@ -217,6 +250,7 @@ class Exp(Map):
         return self.mean + self.std * v + np.log(self.std)
 
 
+@saved_as("taper")
 @dataclass
 class Taper(Map):
     """f(v) = v up to `start`, and start + scale * ln(1 + (v - start) / scale) from there."""
@@ -251,7 +285,7 @@ def exp_or_warn(logs: np.ndarray) -> np.ndarray:
 
 def warn_of_overflow(before: np.ndarray, after: np.ndarray) -> None:
     """Warn if a finite value became infinite."""
-    if (np.isinf(after) & np.isfinite(before)).any():
+    if not is_traced(after) and (np.isinf(after) & np.isfinite(before)).any():
         if RAISE_ON_OVERFLOW.get():
             raise OverflowError
         warnings.warn(
@@ -262,6 +296,7 @@ def warn_of_overflow(before: np.ndarray, after: np.ndarray) -> None:
         )
 
 
+@saved_as("pinned")
 @dataclass
 class Pinned(Map):
     """`inner`, made exact at a few inputs.
@@ -287,4 +322,5 @@ class Pinned(Map):
 def _pin(x: np.ndarray, fx: np.ndarray, known: np.ndarray, exact: np.ndarray) -> np.ndarray:
     """Hold fx between the exact values at the known points on either side of x."""
     fence = np.r_[-np.inf, exact, np.inf]
-    return fx.clip(fence[known.searchsorted(x, "right")], fence[known.searchsorted(x, "left") + 1])
+    below, above = (np.searchsorted(known, x, side) for side in ("right", "left"))
+    return np.clip(fx, take(fence, below), take(fence[1:], above))

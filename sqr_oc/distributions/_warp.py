@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import is_traced
 from sqr_oc.distributions._maps import Map, Side, warn_of_overflow
 from sqr_oc.exceptions import UndefinedValueError
 
@@ -17,6 +19,7 @@ _STEP = 1e-6
 _FILTERS = threading.RLock()
 
 
+@saved_as("inverse_transformer")
 @dataclass
 class Warp(Map):
     """f(v) = transformer.inverse_transform(sign * v), where the sign makes it increasing.
@@ -41,6 +44,8 @@ class Warp(Map):
         return cls(transformer, sign, sign * anchor)
 
     def forward(self, v: np.ndarray) -> np.ndarray:
+        if is_traced(v):
+            raise NotImplementedError(f"the target's {type(self.transformer).__name__}")
         y, centre = self._undo(v), self._undo(np.array(self.anchor))
         with np.errstate(invalid="ignore", over="ignore"):
             slack = 1e-12 * np.abs(y)

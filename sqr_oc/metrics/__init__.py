@@ -1,5 +1,6 @@
 """Scores of intervals and distributions, and scorers for model selection."""
 
+from sqr_oc.metrics._scorers import Scorer as Scorer  # a saved search names it
 from sqr_oc.metrics._scorers import make_crps_scorer, make_interval_scorer, make_pinball_scorer
 from sqr_oc.metrics._scores import (
     calibration_curve,

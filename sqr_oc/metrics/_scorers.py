@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from sqr_oc._persistence import public
 from sqr_oc._support.vectors import interval_levels, read_levels
 from sqr_oc._wrappers.functions import predict_distribution
 from sqr_oc.metrics._scores import crps, interval_score, pinball_loss
 
 
+@public("sqr_oc.metrics")
 @dataclass(unsafe_hash=True)
 class Scorer:
     """Minus a loss of the model's predictive distribution."""

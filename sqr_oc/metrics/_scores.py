@@ -19,6 +19,7 @@ from sqr_oc._support.vectors import (
     read_weights,
     targets_of,
 )
+from sqr_oc._targets.losses import pinball
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 _CRPS_PROBITS = np.linspace(-5, 5, 401)
@@ -295,8 +296,7 @@ def _targets(y: ArrayLike, shape: tuple[int, ...] | None = None) -> np.ndarray:
 
 
 def _pinball(y: np.ndarray, predicted: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    error = y[..., None] - predicted
-    return error * (levels - (error < 0))
+    return pinball(y[..., None] - predicted, levels)
 
 
 def _paired(y: ArrayLike, distribution: Any) -> np.ndarray:

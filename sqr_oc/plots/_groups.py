@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sqr_oc._data.labels import is_gap, label_of
+from sqr_oc._data.labels import is_missing, label_of
 
 _LONGEST = 30
 
@@ -12,7 +12,7 @@ _LONGEST = 30
 def grouped(values: np.ndarray, n_bins: int, most: int = 25) -> tuple[list[str], np.ndarray]:
     """The groups' names, and each row's group. Gaps form the last."""
     ordered = values.dtype.kind in "iufmM"
-    gaps = np.isnan(values) if ordered else np.array([is_gap(value) for value in values])
+    gaps = np.isnan(values) if ordered else np.array([is_missing(value) for value in values])
     present = values[~gaps] if ordered else np.array([*map(label_of, values[~gaps])], object)
     distinct, found, counts = np.unique(present, return_inverse=True, return_counts=True)
     names = _written(distinct) if ordered and len(distinct) <= n_bins else list(distinct)

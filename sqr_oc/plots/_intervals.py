@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sqr_oc._data.labels import is_gap, label_of
+from sqr_oc._data.labels import is_missing, label_of
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.functions import distribution_and_familiarity
 from sqr_oc.distributions import JointDistribution
@@ -68,7 +68,7 @@ class IntervalDisplay(Display):
         """
         x, label = values_along(X, feature)
         if x.dtype.kind not in "biufmM":
-            x = np.array(["missing" if is_gap(value) else value for value in x], object)
+            x = np.array(["missing" if is_missing(value) else value for value in x], object)
             x = x if isinstance(x[0], datetime.date) else x.astype(str)
         order = np.argsort(x, kind="stable")
         distribution, _, familiar = distribution_and_familiarity(estimator, X)

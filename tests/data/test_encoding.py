@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sqr_oc._data.scaling import centre_and_scale, soften
-from sqr_oc._data.target import TargetCoding
+from sqr_oc._targets.coding import TargetCoding
 from tests.helpers import quick
 
 

@@ -5,7 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuantileRegressor
-from sqr_oc._data.target import TargetCoding
+from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.exceptions import CalibrationWarning
 from tests.helpers import quick
 

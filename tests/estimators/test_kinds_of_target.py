@@ -23,7 +23,7 @@ KINDS = {
     "counts": lambda x, rng: rng.poisson(3 * np.exp(x / 2)),
     "inner zero": lambda x, rng: (rng.random(len(x)) < expit(x)) * rng.normal(1, 2, len(x)),
     "capped": lambda x, rng: np.minimum(x + rng.normal(size=len(x)), 2),
-    "humps": lambda x, rng: (
+    "modes": lambda x, rng: (
         3 * x + 8 * (rng.random(len(x)) < expit(x / 2)) + rng.normal(size=len(x))
     ),
     "sizes": lambda x, rng: np.exp(2.5 * x) * rng.lognormal(0, 0.2, len(x)),
@@ -65,7 +65,7 @@ def test_counts_get_each_rows_own_probabilities():
 
 
 def test_humps_that_move_keep_their_shares_and_their_gap():
-    x, law = X_NEW[:500, 0], fitted("humps").predict_distribution(X_NEW[:500])
+    x, law = X_NEW[:500, 0], fitted("modes").predict_distribution(X_NEW[:500])
     assert np.abs(law.sf(3 * x + 4) - expit(x / 2)).mean() < 0.04
     assert np.mean(law.cdf(3 * x + 5) - law.cdf(3 * x + 3)) < 0.02
 
@@ -133,7 +133,7 @@ def test_nothing_under_a_log_is_astronomic(wrap):
         assert sqr_oc.predict_interval(logged, 1e9 * np.eye(4)).max() < 100 * np.exp(y).max()
 
 
-@pytest.mark.parametrize("kind", ["claims", "humps"])
+@pytest.mark.parametrize("kind", ["claims", "modes"])
 def test_training_resumes_and_conformalize_holds(kind):
     model = quick(batch_size=200).fit(X[:3000], draw(kind, X[:3000], 1))
     model.partial_fit(X[3000:4000], draw(kind, X[3000:4000], 2))

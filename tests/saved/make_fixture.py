@@ -107,7 +107,7 @@ def kinds():
     many, y_many = numbers(1500)
     zeros, cut = y * (rng.random(600) < 0.4), y > 15
     models = {
-        "humps": quick().fit(many, y_many + 20 * (rng.random(1500) < 0.3)),
+        "modes": quick().fit(many, y_many + 20 * (rng.random(1500) < 0.3)),
         "straight": quick().fit(X, y + 30 * X[:, 0]),
         "zeros": quick().fit(X, zeros),
         "sizes": quick().fit(X, np.exp(y)),

@@ -98,7 +98,7 @@ def test_a_loaded_model_fits_nothing_again(conformal, monkeypatch):
         model.conformalize(X[300:], y[300:])
     X[0, 0] = np.nan
     expected, data = model.predict(X[:2], quantiles=[0.8, 0.9]), pickle.dumps(model)
-    monkeypatch.delattr("sqr_oc._calibration.by_chance.minimize")
+    monkeypatch.delattr("sqr_oc._calibration.interval_censored.minimize")
     np.testing.assert_array_equal(pickle.loads(data).predict(X[:2], quantiles=[0.8, 0.9]), expected)
 
 

@@ -12,7 +12,7 @@ from tests.training.test_models import scrambled
 @pytest.mark.parametrize("n_targets", [1, 2])
 @pytest.mark.parametrize("extras", [False, True])
 def test_the_written_gradient_equals_autograds(sizes, n_targets, extras):
-    flags = {"by_chance": (False,) * n_targets, "by_pinball": (True,) * n_targets}
+    flags = {"by_likelihood": (False,) * n_targets, "by_pinball": (True,) * n_targets}
     model = scrambled(QuantileEnsemble, "monotone", sizes, **flags).train()
     rng = np.random.default_rng(0)
     if extras:
@@ -38,7 +38,7 @@ def test_the_written_gradient_equals_autograds(sizes, n_targets, extras):
     [
         (QuantileEnsemble, "monotone", (), {}),
         (QuantileEnsemble, "level_input", (8, 6), {}),
-        (QuantileEnsemble, "monotone", (8,), {"by_chance": (True,)}),
+        (QuantileEnsemble, "monotone", (8,), {"by_likelihood": (True,)}),
         (QuantileEnsemble, "monotone", (8,), {"signs": (1, 0, 0, 0, 0)}),
         (GaussianEnsemble, "gaussian", (8,), {}),
     ],

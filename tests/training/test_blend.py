@@ -12,7 +12,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 
 from sqr_oc import SQRRegressor
-from sqr_oc._models.blend import Judges
+from sqr_oc._models.blend import Stacker
 from sqr_oc._models.growing import _parse
 from sqr_oc._models.trees import Tree, Trees
 from sqr_oc.metrics import coverage, crps

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from sqr_oc import SQRRegressor
-from sqr_oc._data.rows import Rows
-from sqr_oc._data.target import Coded
+from sqr_oc._features.rows import Rows
+from sqr_oc._targets.coding import Coded
 from sqr_oc._torch.feed import Feed
 
 

@@ -79,7 +79,11 @@ def test_a_mixtures_quantiles_invert_the_likelihood_that_torch_trains():
 
 
 def test_the_chance_of_each_target_matches_the_exported_constrained_networks():
-    settings = {"by_chance": (True, True), "by_pinball": (False, False), "signs": (1, 0, 0, -1, 0)}
+    settings = {
+        "by_likelihood": (True, True),
+        "by_pinball": (False, False),
+        "signs": (1, 0, 0, -1, 0),
+    }
     model = scrambled(QuantileEnsemble, "monotone", (8, 6), **settings)
     model.head.linear.bias.data[..., 1:] += 3
     limits, surprises = np.array([[-0.5, 0.7]]), []

@@ -1,0 +1,43 @@
+"""The steps from the coded target back to y."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._persistence import saved_as
+from sqr_oc.distributions._maps import Map
+
+
+@saved_as("decode")
+@dataclass
+class Decode(Step):
+    """Undoes the target's coding."""
+
+    map: Map
+
+    corrects = False
+
+    @classmethod
+    def fit(cls, held: Held, draft: Draft) -> Self:
+        return cls(held.target.decode)
+
+    def apply(self, draft: Draft, query: Query) -> Draft:
+        return draft.then(self.map)
+
+
+@saved_as("bounds")
+@dataclass
+class Bounds(Step):
+    """Keeps the tails within the target's true bounds."""
+
+    maps: tuple[Map, ...]
+
+    @classmethod
+    def fit(cls, held: Held, draft: Draft) -> Self | None:
+        target = held.target
+        has_tails = not (target.by_likelihood or target.is_constant)
+        return cls(target.bounds) if has_tails and target.bounds else None
+
+    def apply(self, draft: Draft, query: Query) -> Draft:
+        return draft.then(*self.maps)

@@ -1,0 +1,125 @@
+"""What the calibration steps of one target learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from scipy.special import ndtri
+
+from sqr_oc._calibration.probing import Probe
+from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._data.keys import mix
+from sqr_oc._data.splits import Splits
+from sqr_oc._features.rows import Rows
+from sqr_oc._models.protocol import Learned, Model
+from sqr_oc._targets.coding import TargetCoding
+from sqr_oc._targets.losses import interval_nll, pinball
+
+Kind = TypeVar("Kind", bound=Step)
+_LEVELS = np.arange(1, 20) / 20
+_WINDOW = np.array([-0.025, 0.025])  # an exact target counts as this range in a likelihood
+_WILD = 6.0  # a probit beyond this counts as this in `misfit`
+
+
+@dataclass
+class Held:
+    """A learned model, its training rows, and those of them that were held out."""
+
+    learned: Learned
+    rows: Rows  # with one target selected
+    splits: Splits
+    censored: np.ndarray
+    n_seen: int
+    earlier_steps: Sequence[Step]  # of the last call of `partial_fit`
+    rng: np.random.Generator
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def model(self) -> Model:
+        """The fitted model."""
+        return self.learned.model
+
+    @property
+    def target(self) -> TargetCoding:
+        """The coding of the target."""
+        return self.rows.codings[0]
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The numbers of the held-out rows."""
+        return np.concatenate([split.held for split in self.splits.held_out])[self._order]
+
+    @cached_property
+    def disagreement(self) -> np.ndarray:
+        """Their variance among an ensemble's medians."""
+        return np.concatenate([part.disagreement for part in self.learned.held_out])[self._order]
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """What they get from models that did not train on them."""
+        return np.concatenate([part.values for part in self.learned.held_out])[self._order]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Their weights."""
+        return self.rows.weights[self.index]
+
+    @cached_property
+    def query(self) -> Query:
+        """These rows, as a step meets new ones."""
+        return Query(self.rows.inputs.take(self.index), self.rows.encoder, self.model)
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """Their coded targets: `(n, 1)` if exact, or `(n, 2)` between which each lies."""
+        coded = self.rows.targets().take(self.index)
+        return np.hstack(coded.limits()) if self.target.by_likelihood else self.points
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Their coded targets `(n, 1)`, with each tied one at a draw from its stretch."""
+        return self.rows.targets().take(self.index).jittered(self.rng)
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """Their targets in the units of y."""
+        return self.target.decode.forward(self.rows.targets().middle[self.index].T)[0]
+
+    @cached_property
+    def probe(self) -> Probe:
+        """The model on altered training rows."""
+        return Probe(self.model, self.rows, self.rng)
+
+    def earlier(self, kind: type[Kind]) -> Kind | None:
+        """The last call's step of this kind."""
+        return next((step for step in self.earlier_steps if isinstance(step, kind)), None)
+
+    def probits(self, draft: Draft) -> np.ndarray:
+        """`(2, n)`: between which each target fell, in a draft that is still in coded units."""
+        return draft.chain.inverse(self.limits, "right").clip(-1e9, 1e9).T[[0, -1]]
+
+    def loss(self, draft: Draft) -> float:
+        """The target's own loss under such a draft."""
+        if self.target.by_likelihood:
+            windows = self.limits + (self.limits[:, :1] == self.limits[:, 1:]) * _WINDOW
+            return float(interval_nll(*draft.chain.inverse(windows, "right").T).mean())
+        errors = self.limits - draft.chain.forward(ndtri(_LEVELS)[None])
+        return float(pinball(errors, _LEVELS).mean())
+
+    def misfit(self, draft: Draft) -> float:
+        """Minus the rows' log likelihood, as Laplace errors whose common scale is still free."""
+        sizes = np.abs(draft.chain.inverse(self.points, "right")).clip(max=_WILD)
+        return len(self) * float(np.log(sizes.mean() + 1e-12) + np.mean(np.log(draft.stretch)))
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """Each row once, in an order that owes nothing to the table's, unless it is in time."""
+        index = np.concatenate([split.held for split in self.splits.held_out])
+        if self.splits.dependence.times is not None:
+            return np.arange(len(index))
+        index, first = np.unique(index, return_index=True)
+        return first[np.argsort(mix(index))]

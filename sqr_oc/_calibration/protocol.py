@@ -1,0 +1,90 @@
+"""What a calibration step must do, and the distributions that pass from one step to the next."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
+
+import numpy as np
+
+from sqr_oc._features.encoder import Encoder
+from sqr_oc._features.rows import Inputs
+from sqr_oc._models.protocol import Model
+from sqr_oc.distributions._chain import Chain
+from sqr_oc.distributions._maps import Map, PiecewiseLinear
+
+if TYPE_CHECKING:
+    from sqr_oc._calibration.held_out import Held
+
+
+class Query(NamedTuple):
+    """The rows whose distributions are being made, and what reads them."""
+
+    inputs: Inputs
+    encoder: Encoder
+    model: Model
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Each row's distribution, as the steps so far have left it."""
+
+    chain: Chain
+    stretch: Any = 1.0  # (n, 1): the factor by which `widened` has grown each row's spread
+
+    @classmethod
+    def of(cls, knots: np.ndarray, values: np.ndarray) -> "Draft":
+        """From a model's quantiles at its knots."""
+        return cls(Chain((PiecewiseLinear(knots, values),)))
+
+    @property
+    def quantiles(self) -> PiecewiseLinear:
+        """The rows' own map, until a step puts another after it."""
+        return cast(PiecewiseLinear, self.chain.maps[-1])
+
+    def widened(self, variance: Any = 0.0, shift: Any = 0.0, factor: Any = 1.0) -> "Draft":
+        """Scale each row's spread, add a normal error's variance, and move it. Each is `(n, 1)`."""
+        knots, values = self.quantiles.knots, self.quantiles.values
+        middle = len(knots) // 2
+        median = values[:, [middle]]
+        spread = np.sqrt(np.square(factor * (values - median)) + variance * knots**2)
+        # The spread is compared at the knots nearest one standard deviation.
+        k = middle + 1 + int(np.abs(knots[middle + 1 :] - 1).argmin())
+        before = values[:, [k]] - values[:, [-1 - k]]
+        stretch = (spread[:, [k]] + spread[:, [-1 - k]]) / np.maximum(before, 1e-12)
+        rows = PiecewiseLinear(knots, median + shift + np.sign(knots) * spread)
+        return Draft(Chain((rows,)), self.stretch * np.maximum(stretch, 1e-12))
+
+    def before(self, *maps: Map) -> "Draft":
+        """With maps of the probit in front."""
+        return replace(self, chain=Chain((*maps, *self.chain.maps)))
+
+    def then(self, *maps: Map) -> "Draft":
+        """With maps of the value behind."""
+        return replace(self, chain=Chain((*self.chain.maps, *maps)))
+
+
+@dataclass
+class Step(ABC):
+    """Learns one correction, and makes it.
+
+    `prepare` and `apply` are traced for ONNX, so they keep to what `_support.arrays` describes.
+    """
+
+    corrects: ClassVar[bool] = True  # whether `calibrate=False` leaves it out
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, held: "Held", draft: Draft) -> Self | None:
+        """From the held-out rows and their draft. None if there is nothing to do."""
+
+    def prepare(self, cells: Any) -> Any:
+        """The cells that the model should read in place of these."""
+        return cells
+
+    @abstractmethod
+    def apply(self, draft: Draft, query: Query) -> Draft:
+        """The corrected distributions."""
+
+    def apply_held_out(self, draft: Draft, held: "Held") -> Draft:
+        """The same for the held-out rows, on which the later steps are fitted."""
+        return self.apply(draft, held.query)

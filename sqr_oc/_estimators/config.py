@@ -1,0 +1,70 @@
+"""The parameters of a regressor or a classifier, checked and frozen for one fit."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from sqr_oc._estimators.presets import PRESETS, Preset
+from sqr_oc._support import parameters as rules
+from sqr_oc._torch.settings import NetworkConfig
+
+RULES = {
+    "effort": rules.one_of("auto", "best", "fast"),
+    "hidden_layer_sizes": rules.SIZES,
+    "learning_rate": rules.POSITIVE,
+    "weight_decay": rules.NON_NEGATIVE,
+    "batch_size": rules.COUNT.or_else("auto"),
+    "max_iter": rules.COUNT.or_else(None),
+    "validation_fraction": rules.SHARE,
+    "n_members": rules.MEMBERS.or_else("auto"),
+    "calibrate": rules.FLAG,
+    "false_alarm_rate": rules.RATE,
+    "time_column": rules.COLUMN.or_else(None),
+    "warm_start": rules.FLAG,
+    "verbose": rules.VERBOSITY,
+}
+HEAD = {"head": rules.one_of("monotone", "level_input")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(NetworkConfig):
+    """The estimator's parameters, and the kind of answer that it gives."""
+
+    task: Literal["quantiles", "normal", "classes"]
+    effort: str
+    validation_fraction: float
+    n_members: int | str
+    calibrate: bool
+    monotonic_cst: Any
+    time_column: str | int | None
+    cv: Any
+    warm_start: bool
+    random_state: Any
+    base_estimator: Any = None
+
+    def __post_init__(self) -> None:
+        if self.monotonic_cst is not None and self.head == "level_input":
+            raise ValueError("monotonic_cst cannot be combined with head='level_input'. Drop one.")
+
+    @property
+    def reach(self) -> float:
+        """How far past its range a model reads a column. A normal's doubt must go on growing."""
+        return np.inf if self.task == "normal" else 0.0
+
+    @property
+    def architecture(self) -> dict[str, list[Any]]:
+        """The parameters that must stay as they are if training is to resume."""
+        names = ("hidden_layer_sizes", "n_members", "head", "monotonic_cst")
+        found = {name: np.ravel(getattr(self, name)).tolist() for name in names}
+        return found | {"head": [""]} if self.task == "normal" else found
+
+    def preset(self, n_targets: int, batch: bool) -> Preset:
+        """Trees cannot learn in batches or keep a constraint, and a blend is not normal."""
+        if batch or self.monotonic_cst is not None or self.task != "quantiles":
+            return PRESETS["networks" if self.effort == "best" else "fast"]
+        if self.effort != "auto":
+            return PRESETS[self.effort]
+        if self.max_iter is not None:
+            return PRESETS["fast"]
+        return PRESETS["auto" if n_targets == 1 else "brisk"]

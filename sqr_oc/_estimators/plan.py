@@ -1,0 +1,189 @@
+"""One training run: how its rows are split, and the way from them to calibrated outputs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.output import Calibrated, calibrated
+from sqr_oc._calibration.predictor import STEPS
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.copies import Identities, Seen, identify
+from sqr_oc._data.dataset import Dataset
+from sqr_oc._data.roles import with_roles
+from sqr_oc._data.splits import Splits, make_splits
+from sqr_oc._estimators.config import Config
+from sqr_oc._estimators.fitted import Fitted, Progress
+from sqr_oc._features.encoder import Encoder
+from sqr_oc._features.rows import Rows
+from sqr_oc._features.screening import screened
+from sqr_oc._features.shards import Shards
+from sqr_oc._models.blend import network_of
+from sqr_oc._models.protocol import Learned
+from sqr_oc._models.stacking import stacked
+from sqr_oc._models.trial import Trial
+from sqr_oc._targets.coding import Coded, TargetCoding, encode_all
+from sqr_oc._torch.settings import count_members
+
+# A first batch with fewer rows could leave a member none to hold out, if split by keys alone.
+_LEAST_BATCH = 100
+
+
+@dataclass
+class Plan:
+    """What to learn from which rows. Everything else is worked out on first use."""
+
+    config: Config
+    data: Dataset
+    targets: list[TargetCoding]
+    seed: int
+    batch: bool = False  # whether this is a call of `partial_fit`
+    start: Fitted | None = None  # the fit that training resumes from
+    shards: Shards | None = None  # the whole table, if `data` is a sample of a Dask one
+
+    @property
+    def earlier(self) -> Fitted | None:
+        """The fit whose rows these add to."""
+        return self.start if self.batch else None
+
+    @cached_property
+    def coded(self) -> Coded:
+        """The targets as the models see them."""
+        return encode_all(self.targets, self.data.Y, self.data.censored)
+
+    @cached_property
+    def identities(self) -> Identities:
+        """What tells a row from its copies."""
+        return identify(self.data.columns, self.data.cells, self.coded.middle)
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """Flags one row of each set of copies."""
+        return self.identities.originals()
+
+    @cached_property
+    def new(self) -> np.ndarray:
+        """Flags the rows that no earlier batch had."""
+        seen = self.earlier.progress.seen if self.earlier else Seen()
+        return ~seen.repeats(self.identities)
+
+    @cached_property
+    def n_rows(self) -> int:
+        """The training rows, without copies."""
+        unsampled = len(self.shards.Y) - len(self.data.Y) if self.shards else 0
+        return int(self.originals[self.data.training].sum()) + unsampled
+
+    @cached_property
+    def n_units(self) -> int:
+        """The groups, or else the rows."""
+        groups = self.data.dependence.groups
+        return self.n_rows if groups is None else len(np.unique(groups))
+
+    @cached_property
+    def n_members(self) -> int:
+        """The size of each target's ensemble."""
+        if self.start:
+            return self.start.progress.n_members
+        return count_members(self.config.n_members, self.n_units, len(self.targets))
+
+    @cached_property
+    def splits(self) -> Splits:
+        """Which rows may judge what."""
+        return make_splits(
+            self.identities.keys,
+            self.data.dependence,
+            self.n_members,
+            self.config.validation_fraction,
+            self.seed,
+            by_key=self.batch and (self.n_units >= _LEAST_BATCH or bool(self.start)),
+        )
+
+    @cached_property
+    def progress(self) -> Progress:
+        """What a later call must know."""
+        data, before = self.data, self.earlier.progress if self.earlier else None
+        return Progress(
+            self.seed,
+            self.n_rows + (before.n_seen if before else 0),
+            self.config.architecture,
+            self.n_members,
+            (before.seen if before else Seen()).plus(self.identities.keys[data.training]),
+            grouped=data.dependence.groups is not None,
+            weighted=bool(np.ptp(data.weights[data.training]) or (before and before.weighted)),
+            refitted=self.splits.refit,
+            censored=bool(data.censored.any() or (before and before.censored)),
+        )
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The source of all randomness after the splits."""
+        return np.random.default_rng([self.seed, self.progress.n_seen])
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The columns, with what the splits and the target say of them."""
+        data, coded = self.data, self.coded.middle
+        if self.start:
+            return data.columns
+        columns = with_roles(data.columns, data.cells, coded[:, 0], self.splits, self.originals)
+        own = self.originals[data.training]
+        rows = data.training if own.all() else np.flatnonzero(own)
+        stated, rng = data.dependence, np.random.default_rng(self.seed)
+        same = not stated.declared or (stated.times is not None and stated.groups is None)
+        return screened(columns, data.cells[rows], coded[rows], rng, same_units=same)
+
+    def encode(self, derived: np.ndarray | None = None) -> Rows:
+        """The rows with their encoders fitted. `derived` is a base estimator's centres."""
+        data, coded = self.data, self.coded
+        if self.earlier:
+            encoder = self.earlier.encoder
+        else:
+            reach, base = self.config.reach, derived is not None
+            encoder = Encoder.fit(self.columns, data.cells, coded.middle, reach, base)
+        rows = Rows(encoder, data.cells, coded, data.weights, self.targets, derived)
+        if self.shards:
+            return self.shards.encode(rows, self.identities.coarse)
+        return rows.cross_fit(self.splits, self.new)
+
+    def learn(self, rows: Rows) -> list[Learned]:
+        """Each target's network, and then its blend. This is where torch is loaded."""
+        from sqr_oc._torch.context import n_threads
+        from sqr_oc._torch.learner import NetworkLearner
+
+        growth, members = self.config.preset(len(self.targets), self.batch)
+        sizes = self.n_members, self.n_rows, self.progress.n_seen
+        learner = NetworkLearner(self.config, *sizes, self.shards, growth)
+        start = self.start and [network_of(output.model) for output in self.start.outputs]
+        networks = learner.fit(rows, self.splits, self.rng, start)
+        if not (members and any(len(split.held) for split in self.splits.held_out)):
+            return networks
+        trials = (
+            Trial(rows.select_target(j), self.splits, network, learner, self.rng, n_threads())
+            for j, network in enumerate(networks)
+        )
+        return [stacked(trial, members) for trial in trials]
+
+    def calibrate(self, rows: Rows, learned: list[Learned]) -> list[Calibrated]:
+        """Each target's output."""
+        found = []
+        for j, one in enumerate(learned):
+            earlier = self.earlier.outputs[j] if self.earlier else None
+            held = Held(
+                one,
+                rows.select_target(j),
+                self.splits,
+                self.data.censored[:, j],
+                self.progress.n_seen,
+                earlier.predictor.steps if earlier else [],
+                self.rng,
+            )
+            found.append(calibrated(held, STEPS, earlier))
+            if not self.config.calibrate:
+                # They were fitted all the same, to learn how errors go together.
+                output = found[-1].output
+                steps = [step for step in output.predictor.steps if not step.corrects]
+                # An uncalibrated normal is its network's own.
+                steps = steps[-1:] if self.config.task == "normal" else steps
+                output.predictor = replace(output.predictor, steps=steps)
+        return found

@@ -1,0 +1,95 @@
+"""Which models each `effort` tries. The settings were chosen on the tuning tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sqr_oc._models.members import Boosting, QuantileForest, Ridge, errors_have_pattern
+from sqr_oc._models.trial import Member, Trial
+from sqr_oc._torch.larger import LargerNetwork, still_falling
+from sqr_oc._torch.settings import Growth
+
+
+class Preset(NamedTuple):
+    """The size of the network, and the members to try beside it, in order."""
+
+    growth: Growth = Growth()
+    members: tuple[Member, ...] = ()
+
+
+def _enough(trial: Trial) -> bool:
+    """With fewer held-out rows, a gain cannot be told from chance."""
+    return len(trial.index) >= 60
+
+
+def _precise(trial: Trial) -> bool:
+    """Such a target may follow exact rules, which need trees that hold nothing back."""
+    return trial.usual_error < 0.08
+
+
+def _quiet(trial: Trial) -> bool:
+    """With more noise, larger networks find no more."""
+    return trial.usual_error < 0.33
+
+
+_EXACT = {
+    "objective": "l2",
+    "feature_fraction": 1,
+    "min_data_in_leaf": 3,
+    "lambda_l2": 0,
+    "learning_rate": 0.2,
+    "num_leaves": 16,
+    "most_rounds": 400,
+}
+_BRISK = {"learning_rate": 0.15, "num_leaves": 16, "max_bin": 127}
+_SLOW = {
+    "learning_rate": 0.025,
+    "most_rounds": 2000,
+    "min_data_in_leaf": 4,
+    "feature_fraction": 0.7,
+    "feature_fraction_bynode": 0.5,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "max_bin": 1023,
+}
+_WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)
+_NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)
+_LONG = Growth(width=2, steps=2.5, may_mix=False)
+_USEFUL = (_enough, errors_have_pattern)
+
+PRESETS = {
+    "fast": Preset(),
+    "networks": Preset(Growth(members=3)),  # "best", where nothing can be blended
+    # Several targets share the networks' steps but no trees, so they get quicker ones.
+    "brisk": Preset(
+        members=(
+            Ridge(when=(_enough,)),
+            Boosting(_BRISK, when=_USEFUL),
+            Boosting(_EXACT, when=(*_USEFUL, _precise)),
+            QuantileForest(12, 32, when=_USEFUL),
+            LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
+        )
+    ),
+    "auto": Preset(
+        members=(
+            Ridge(when=(_enough,)),
+            Boosting(when=_USEFUL),
+            Boosting(_EXACT, when=(*_USEFUL, _precise)),
+            QuantileForest(24, 64, when=_USEFUL),
+            LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
+        )
+    ),
+    "best": Preset(
+        Growth(members=2, whole=2),
+        (
+            Ridge(when=(_enough,)),
+            Boosting(when=(_enough,)),
+            Boosting(_EXACT, when=(_enough,)),
+            QuantileForest(96, 192, when=(_enough,)),
+            Boosting(_SLOW, when=(_enough,)),
+            # Held-out rows see single members, and so understate what one more ensemble adds.
+            LargerNetwork(_WIDE, when=(_enough, _quiet), least_gain=-np.inf),
+            LargerNetwork(_NOISY, when=(_enough, _quiet), least_gain=-np.inf),
+        ),
+    ),
+}

@@ -1,0 +1,69 @@
+"""What the regressors and the classifier share: the way from `fit`'s arguments to its results."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sqr_oc._data.frames import column_names
+from sqr_oc._data.partitions import is_partitioned
+from sqr_oc._estimators import fitting
+from sqr_oc._estimators.arguments import read_dataset, resumed_from, sampled
+from sqr_oc._estimators.base import Estimator
+from sqr_oc._estimators.base_estimator import check_base
+from sqr_oc._estimators.config import Config
+from sqr_oc._estimators.fitted import Fitted
+from sqr_oc._features.rows import Inputs
+from sqr_oc._models.blend import shares_of
+from sqr_oc._support.parameters import draw_seed
+
+
+class Supervised(Estimator, ABC):
+    """Reads the arguments, hands them to `fitting`, and keeps what comes of it."""
+
+    _TASK: ClassVar[Any]  # as in `Config`
+    _STATE: ClassVar[tuple[str, ...]] = ("_fitted",)
+
+    _fitted: Fitted
+
+    @abstractmethod
+    def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
+        """y as numbers."""
+
+    def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
+        names = [one.name for one in fields(Config) if hasattr(self, one.name)]
+        config = Config(task=self._TASK, **{name: getattr(self, name) for name in names})
+        options = {
+            "partial_fit or warm_start": batch or config.warm_start,
+            "censored": given.get("censored") is not None,
+            "monotonic_cst": config.monotonic_cst is not None,
+        }
+        check_base(config.base_estimator, options)
+        start = resumed_from(getattr(self, "_fitted", None), config, batch, given.get("groups"))
+        seed = start.progress.seed if start else draw_seed(config.random_state)
+
+        targets = column_names(getattr(y, "_meta", y))  # a Dask frame keeps an empty one there
+        shards = None
+        if is_partitioned(X):
+            shards, X, y, given = sampled(self, config, X, y, given, batch, seed)
+        data = read_dataset(self, config, start, shards, X, y, targets, **given)
+        if start:
+            self._adopt(fitting.resume(config, data, start, batch))
+        else:
+            self._adopt(fitting.fit(config, data, seed, batch, shards))
+
+    def _adopt(self, result: fitting.Result) -> None:
+        self._fitted, history = result
+        self.blend_ = shares_of(self._fitted.outputs[0].model)
+        self.loss_curve_ = history.epoch_losses
+        self.n_iter_ = len(history.epoch_losses)
+        self.validation_curve_ = history.validation_losses
+        self.validation_steps_ = history.validation_steps
+        self.best_step_ = history.best_step
+
+    def _cells(self, X: Any) -> np.ndarray:
+        return self._read_cells(X, self._check_fitted()._columns())
+
+    def _inputs(self, X: Any) -> Inputs:
+        return self._check_fitted()._fitted.inputs(X, self._cells(X))

@@ -1,0 +1,1 @@
+"""The column encoders, and rows as a model trains on them."""

@@ -1,0 +1,110 @@
+"""What a member of a blend must do, and what it is given to do it with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from sqr_oc._data.splits import Split, Splits
+from sqr_oc._features.rows import Rows
+from sqr_oc._models.blend import Part, Stacker
+from sqr_oc._models.growing import Grower
+from sqr_oc._models.protocol import Learned, Learner
+from sqr_oc._support.chunks import by_chunks
+
+# Where less than this share of the rows is held out, one model is judged on all of it.
+_LITTLE = 0.2
+
+
+@dataclass
+class Trial:
+    """One target's rows, and the network that was learned from them."""
+
+    rows: Rows
+    splits: Splits
+    network: Learned
+    learner: Learner  # that made the network
+    rng: np.random.Generator
+    n_threads: int = 1
+    answers: dict[Callable[["Trial"], bool], bool] = field(default_factory=dict)
+
+    @property
+    def knots(self) -> np.ndarray:
+        """The probits at which a member gives its quantiles."""
+        return self.network.model.knots
+
+    def meets(self, condition: Callable[["Trial"], bool]) -> bool:
+        """Each condition is worked out once."""
+        if condition not in self.answers:
+            self.answers[condition] = condition(self)
+        return self.answers[condition]
+
+    @cached_property
+    def tests(self) -> list[tuple[np.ndarray, Rows]]:
+        """For each split, the flags of its training rows, and its held-out rows."""
+        splits = [split for split in self.splits.held_out if len(split.held)]
+        if not self.splits.refit and len(self.index) < _LITTLE * len(self.rows):
+            splits = [Split(np.all([train for train, _ in splits], axis=0), self.index)]
+        return [(split.train, self.rows.held_out(split, self.splits)) for split in splits]
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The numbers of the held-out rows, split by split."""
+        return np.concatenate([split.held for split in self.splits.held_out])
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """What the network gives them."""
+        return np.concatenate([part.values for part in self.network.held_out])
+
+    @cached_property
+    def stacker(self) -> Stacker:
+        """What fits weights on them."""
+        low, high = self.rows.targets().limits()
+        ends = high[low == -np.inf].max(initial=-np.inf), low[high == np.inf].min(initial=np.inf)
+        y = self.rows.targets().take((self.index, 0)).jittered(self.rng)
+        return Stacker(self.knots, y, self.rows.weights[self.index], ends)
+
+    @cached_property
+    def usual_error(self) -> float:
+        """The network's median error, in units of the target's spread."""
+        return float(np.median(np.abs(self.stacker.y - self.values[:, len(self.knots) // 2])))
+
+    @cached_property
+    def grower(self) -> Grower:
+        """The rows as trees read them."""
+        return Grower(self.rows, self.rng, self.n_threads)
+
+
+class Candidate(NamedTuple):
+    """A model that is fitted lazily, so that one that does not help is dropped early."""
+
+    held_out: Iterable[np.ndarray]  # its values for each of `Trial.tests`, or for all at once
+    final: Callable[[], Part]  # the model of all rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member(ABC):
+    """A kind of model, with its settings. Its `Part.values` is traced for ONNX."""
+
+    name: ClassVar[str]  # in `blend_`
+
+    when: tuple[Callable[[Trial], bool], ...] = ()  # it is tried only if all of these hold
+    least_gain: float = 0.001  # the share of the held-out loss that it must save, beyond chance
+    prior: float = 0.0  # its weight before any row is seen. The network's is 1.
+
+    def supports(self, trial: Trial) -> bool:
+        """Censored and two-valued targets have no exact values for most models to learn."""
+        return trial.rows.codings[0].by_pinball and bool(trial.stacker.y.std())
+
+    @abstractmethod
+    def propose(self, trial: Trial) -> Candidate:
+        """This member for the trial's target."""
+
+
+def values_of(part: Part, rows: Rows) -> np.ndarray:
+    """What a part gives these rows."""
+    return by_chunks(lambda some: part.values(rows.features(some)), len(rows), part.row_cost)

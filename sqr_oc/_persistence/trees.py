@@ -1,0 +1,120 @@
+"""A *part* is a dataclass that is saved as `{"tag": ..., "version": ..., "fields": {...}}`.
+
+Its tag never changes. Its class may be renamed or moved freely. A change to its fields needs a
+migration, which raises its version.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+from sqr_oc.exceptions import FormatVersionError
+
+Class = TypeVar("Class", bound=type)
+Fields = dict[str, Any]
+
+
+class Registration(NamedTuple):
+    """A part's class, and what turns the fields of each earlier version into the next one's."""
+
+    cls: type
+    migrations: Sequence[Callable[[Fields], Fields]]
+
+    @property
+    def version(self) -> int:
+        """Versions count from 1."""
+        return len(self.migrations) + 1
+
+
+PARTS: dict[str, Registration] = {}
+_TAGS: dict[type, str] = {}
+# The parts whose modules are loaded only when a file needs them, because they import torch.
+_LAZY = {"module_featurizer": "sqr_oc._torch.activations"}
+
+
+def saved_as(tag: str, *migrations: Callable[[Fields], Fields]) -> Callable[[Class], Class]:
+    """Register a dataclass under its stable name."""
+
+    def register(cls: Class) -> Class:
+        if tag in PARTS and PARTS[tag].cls.__qualname__ != cls.__qualname__:
+            raise ValueError(f"The tag {tag!r} belongs to {PARTS[tag].cls.__name__}.")
+        PARTS[tag] = Registration(cls, migrations)
+        _TAGS[cls] = tag
+        return cls
+
+    return register
+
+
+def to_tree(value: Any) -> Any:
+    """The value with every part in it as a tree. Arrays and other objects are not copied."""
+
+    def convert(value: Any, recurse: Callable[[Any], Any]) -> Any:
+        if (tag := _TAGS.get(type(value))) is None:
+            return None
+        fields = {one.name: recurse(getattr(value, one.name)) for one in dataclasses.fields(value)}
+        return {"tag": tag, "version": PARTS[tag].version, "fields": fields}
+
+    return rewrite(value, convert)
+
+
+def from_tree(value: Any) -> Any:
+    """The inverse of `to_tree`."""
+
+    def convert(value: Any, recurse: Callable[[Any], Any]) -> Any:
+        if type(value) is not dict or value.keys() != {"tag", "version", "fields"}:
+            return None
+        return _build(value["tag"], value["version"], recurse(value["fields"]))
+
+    return rewrite(value, convert)
+
+
+def rewrite(root: Any, convert: Callable[[Any, Callable[[Any], Any]], Any]) -> Any:
+    """Replace, within any lists, tuples and dicts, each value for which `convert` gives one.
+
+    What was shared stays shared.
+    """
+    done: dict[int, tuple[Any, Any]] = {}
+
+    def recurse(value: Any) -> Any:
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if id(value) not in done:
+            found = convert(value, recurse)
+            if found is None and type(value) is dict:
+                found = {key: recurse(item) for key, item in value.items()}
+            elif found is None:
+                found = type(value)(map(recurse, value)) if type(value) in (list, tuple) else value
+            done[id(value)] = value, found
+        return done[id(value)][1]
+
+    return recurse(root)
+
+
+def check_fields(owner: str, found: set[str], expected: set[str]) -> None:
+    """Refuse a saved state that would load only in part."""
+    problems = [
+        f"{what} field(s) {sorted(names)}"
+        for what, names in [("unknown", found - expected), ("missing", expected - found)]
+        if names
+    ]
+    if problems:
+        raise FormatVersionError(
+            f"The saved {owner} has {' and '.join(problems)}. The file is damaged, or comes from "
+            "an unreleased version of sqr_oc. Load it with the version that saved it, or refit."
+        )
+
+
+def _build(tag: str, version: int, fields: Fields) -> Any:
+    if tag in _LAZY:
+        import_module(_LAZY[tag])
+    if tag not in PARTS or not 1 <= version <= PARTS[tag].version:
+        raise FormatVersionError(
+            f"The saved model holds version {version} of a part named {tag!r}, which this release "
+            "of sqr_oc does not know. Upgrade sqr_oc to load it."
+        )
+    cls, migrations = PARTS[tag]
+    for migrate in migrations[version - 1 :]:
+        fields = migrate(fields)
+    check_fields(repr(tag), set(fields), {one.name for one in dataclasses.fields(cls)})
+    return cls(**fields)

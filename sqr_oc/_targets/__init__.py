@@ -1,0 +1,1 @@
+"""A coding and a loss for each kind of target."""

@@ -1,0 +1,163 @@
+"""Choose how to bend a continuous target, so that no few rows own the loss.
+
+Quantiles pass through any increasing map unchanged, so the choice affects only how well they are
+learned.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.preprocessing import OneHotEncoder
+
+from sqr_oc._support.chunks import sample_rows
+from sqr_oc._targets.lifetimes import ScoreWarp, score_warp
+
+_ROWS, _COLUMNS, _FEWEST = 2000, 100, 50
+# Below this ratio of large to small lifetimes, one scale serves all rows.
+_RANGE = 10.0
+# In log likelihood a row, and the share at each end that cannot sway it. Set on the tuning tables.
+_TOLERANCE, _TRIMMED = 0.03, 0.025
+_STEP = 0.1
+# The share of the ranks' variance that a forest must leave, for one curve to suit all rows.
+_NOISY = 0.5
+# Growth compounds if these periods' medians span this factor, and an exponential has this R^2.
+_PERIODS, _LEAST_GROWTH, _STEADY = 8, 1.2, 0.9
+_GROWTH_REACH = 5.0  # in logarithms: a factor of about 150
+
+
+class Warp(NamedTuple):
+    """asinh((y - origin) / unit), which is a logarithm for large y, and then soft fences."""
+
+    unit: float = np.inf
+    origin: float = 0.0
+    low: float = -np.inf
+    high: float = np.inf
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        v = y if np.isinf(self.unit) else np.arcsinh((y - self.origin) / self.unit)
+        if np.isinf(self.low):
+            return v
+        inside, reach = v.clip(self.low, self.high), (self.high - self.low) / 50
+        return inside + np.sign(v - inside) * reach * np.log1p(np.abs(v - inside) / reach)
+
+    def corners(self, y: np.ndarray) -> np.ndarray:
+        """Values between which straight lines follow the warp closely, over the range of y."""
+        bent = not np.isinf(self.unit)
+        ends = self._replace(low=-np.inf)(np.array([y.min(), y.max()]))
+        points = np.r_[
+            ends, np.linspace(ends[0], ends[1], min(int(np.ptp(ends) / _STEP), 150)) if bent else []
+        ]
+        if not np.isinf(self.low):
+            beyond = (self.high - self.low) * np.r_[0, np.geomspace(0.02, 1e12, 30)]
+            points = np.r_[points, self.low - beyond, self.high + beyond]
+        points = points[(points > ends[0]) & (points < ends[1])]
+        inner = self.origin + self.unit * np.sinh(points) if bent else points
+        return np.unique(np.r_[y.min(), inner, y.max()])
+
+
+class Logarithm:
+    """For a target that grows by a steady factor, and will go on past its training range."""
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+    def corners(self, y: np.ndarray) -> np.ndarray:
+        """Values between which straight lines follow the logarithm, far past both ends of y."""
+        low, high = np.log([y.min(), y.max()])
+        beyond = np.geomspace(_STEP, _GROWTH_REACH, 20)
+        inside = np.linspace(low, high, min(int((high - low) / _STEP) + 2, 150))
+        return np.exp(np.r_[low - beyond[::-1], inside, high + beyond])
+
+
+def choose_warp(
+    y: np.ndarray,
+    censored: np.ndarray,
+    cells: np.ndarray,
+    times: np.ndarray | None,
+    rng: np.random.Generator,
+) -> Warp | ScoreWarp | Logarithm | None:
+    """None if y is best left straight."""
+    if len(y) < _FEWEST:
+        return None
+    if censored.any() and (scores := _by_survival(y, censored, cells, rng)):
+        return scores
+    if times is not None and _compounds(y, times):
+        return Logarithm()
+    warp = _by_likelihood(y, cells, rng)
+    # Wild values lie beyond three spans of the middle 90%.
+    v = warp(y)
+    low, high = np.quantile(v, [0.05, 0.95], method="nearest")
+    low, high = low - 3 * (high - low), high + 3 * (high - low)
+    if high > low and (v.min() < 2 * low - high or v.max() > 2 * high - low):
+        warp = warp._replace(low=float(low), high=float(high))
+    return None if warp == Warp() else warp
+
+
+def _compounds(y: np.ndarray, times: np.ndarray) -> bool:
+    """Whether successive periods' medians lie near one exponential, and nearer than a line."""
+    if y.min() <= 0:
+        return False
+    periods = np.array_split(np.argsort(times, kind="stable"), _PERIODS)
+    when, level = np.array([(times[rows].mean(), np.median(y[rows])) for rows in periods]).T
+    if np.ptp(when) == 0 or level.max() < _LEAST_GROWTH * level.min():
+        return False
+    straight, compound = (np.corrcoef(when, v)[0, 1] ** 2 for v in (level, np.log(level)))
+    return bool(compound > max(straight, _STEADY))
+
+
+def _by_likelihood(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp:
+    """The warp under which a small forest's errors are likeliest, as Box and Cox (1964) choose."""
+    rows = sample_rows(len(y), _ROWS, rng)
+    y = y[rows].clip(*np.quantile(y[rows], [_TRIMMED, 1 - _TRIMMED], method="nearest"))
+    lowest = y.min()
+    origin = float(lowest) if lowest > y.max() - lowest else 0.0
+    sizes = np.abs(y - origin)[y != origin]
+    if len(sizes) < _FEWEST:
+        return Warp()
+    smoother = _smoother(y, cells[rows, :_COLUMNS])
+
+    def log_likelihood(warp: Warp) -> float:
+        v, unit = warp(y), warp.unit
+        log_slope = 0 if np.isinf(unit) else -np.log(np.hypot(unit, y - origin)).mean()
+        return log_slope - np.log(np.abs(v - smoother @ v).mean() + 1e-300)
+
+    units = np.quantile(sizes, [0.9, 0.75, 0.5, 0.25, 0.1, 0.02])
+    warps = [Warp(), *(Warp(float(unit), origin) for unit in units)]
+    found = np.array([log_likelihood(warp) for warp in warps])
+    # Errors are paid for in the units of y, so the mildest warp that is nearly as good is taken.
+    return warps[int(np.argmax(found >= found.max() - _TOLERANCE))]
+
+
+def _by_survival(
+    y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+) -> ScoreWarp | None:
+    """Normal scores, unless y is of one size and so well explained that bending would blur it."""
+    if (warp := score_warp(y, censored)) is None:
+        return None
+    exact = np.flatnonzero(~censored)
+    small, large = np.quantile(y[exact], [0.2, 0.95])
+    if y.min() >= 0 and large > _RANGE * small:
+        return warp
+    rows = exact[sample_rows(len(exact), _ROWS, rng)]
+    ranks = rankdata(y[rows])
+    errors = ranks - _smoother(y[rows], cells[rows, :_COLUMNS]) @ ranks
+    return warp if errors.var() > _NOISY * ranks.var() else None
+
+
+def _smoother(y: np.ndarray, cells: np.ndarray) -> sparse.csr_array:
+    """Row i averages the rows of the other half that share its leaves in a small forest."""
+    X, ranks = rankdata(np.nan_to_num(cells, nan=-np.inf), axis=0), rankdata(y)
+    forest = ExtraTreesRegressor(8, min_samples_leaf=3, random_state=0)
+    total = sparse.csr_array((len(y), len(y)))
+    for learned in (np.arange(len(y)) % 2 == half for half in (0, 1)):
+        leaves = forest.fit(X[learned], ranks[learned]).apply(X)
+        within = OneHotEncoder().fit_transform(leaves)
+        sizes = within.T @ learned.astype(float)
+        total += (
+            within.multiply(~learned[:, None] / 8)
+            @ within.multiply(learned[:, None]).multiply(1 / sizes).T
+        )
+    return total
