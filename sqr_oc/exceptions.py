@@ -34,13 +34,13 @@ class CollapsedCertificatesWarning(UserWarning):
 
 
 class DependentRowsWarning(UserWarning):
-    """The rows look grouped or serial, and neither `groups`, `time_column` nor `cv` says so.
+    """Errors run in row order and no column says why, so the intervals are wider than need be.
 
     Examples
     --------
     >>> import warnings
     >>> from sqr_oc.exceptions import DependentRowsWarning
-    >>> warnings.simplefilter("ignore", DependentRowsWarning)  # new rows mix in among the old
+    >>> warnings.simplefilter("ignore", DependentRowsWarning)
     """
 
 

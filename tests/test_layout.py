@@ -6,7 +6,8 @@ import sqr_oc
 from tests.helpers import ROOT, run_python
 
 LAYERS = [
-    *("exceptions", "_support", "distributions", "_data", "_models", "_calibration"),
+    *("exceptions", "_persistence", "_support", "distributions", "_data", "_targets"),
+    *("_features", "_models", "_calibration"),
     *("_familiarity", "nn", "_torch", "_wrappers", "_estimators", "metrics", "plots", "causal"),
     *("_onnx", "_report", "_legacy"),
 ]

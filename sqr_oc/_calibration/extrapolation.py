@@ -59,8 +59,11 @@ class Extrapolation(Step):
             found.append((j, column.high, span, slopes[1], doubts[1], *rates))
         if not found:
             return None
-        table = np.array(found).T
-        return cls(table[0].astype(int), table[1], table[2], table[3], table[4], table[5:])
+        columns, ends, units, slopes, doubts, *rising = np.array(found).T
+        gain = held.gain(draft)
+        return cls(
+            columns.astype(int), ends, units, slopes, doubts / gain, np.array(rising) / gain**2
+        )
 
     def apply(self, draft: Draft, query: Query) -> Draft:
         cells = query.inputs.cells

@@ -20,7 +20,15 @@ from sqr_oc._targets.losses import interval_nll, pinball
 Kind = TypeVar("Kind", bound=Step)
 _LEVELS = np.arange(1, 20) / 20
 _WINDOW = np.array([-0.025, 0.025])  # an exact target counts as this range in a likelihood
+_FEWEST_FOR_GAIN = 20
 _WILD = 6.0  # a probit beyond this counts as this in `misfit`
+# On a fresh row, the members' mean squared error is the ensemble's plus their variance. A held-out
+# row understates that variance, since all members but one trained on it. This factor, and the cap
+# below, were fitted on inner splits of the ten tables and the tuning suite.
+# `benchmarks.shrinkage` measures both.
+_UNDERSTATEMENT = 1.4
+# Members share part of their error, however much they disagree, and averaging leaves that part.
+_MOST_REMOVED = 0.6
 
 
 @dataclass
@@ -94,6 +102,29 @@ class Held:
         """The model on altered training rows."""
         return Probe(self.model, self.rows, self.rng)
 
+    @cached_property
+    def shrinkage(self) -> float:
+        """A member errs more than its ensemble, whose intervals would else be too wide.
+
+        This is for independent rows only. Members that trained on a row's group or time know much
+        of its target, so their disagreement there says nothing of new rows.
+        """
+        if self.splits.dependence.declared or self.target.by_likelihood:
+            return 1.0
+        errors = self.points[:, 0] - self.values[:, len(self.model.knots) // 2]
+        share = _trimmed_mean(self.disagreement) / max(_trimmed_mean(errors**2), 1e-300)
+        return float(np.sqrt(1 - min(_UNDERSTATEMENT * share, _MOST_REMOVED)))
+
+    def gain(self, draft: Draft) -> float:
+        """About the factor by which the level map will scale this draft's spread.
+
+        A step that adds a known variance before that map divides by its square.
+        """
+        if len(self) < _FEWEST_FOR_GAIN or self.target.by_likelihood:
+            return 1.0
+        width = np.ptp(np.quantile(self.probits(draft)[0], [0.05, 0.95]))
+        return float(np.clip(self.shrinkage * width / (2 * ndtri(0.95)), 0.3, 3))
+
     def earlier(self, kind: type[Kind]) -> Kind | None:
         """The last call's step of this kind."""
         return next((step for step in self.earlier_steps if isinstance(step, kind)), None)
@@ -123,3 +154,7 @@ class Held:
             return np.arange(len(index))
         index, first = np.unique(index, return_index=True)
         return first[np.argsort(mix(index))]
+
+
+def _trimmed_mean(squares: np.ndarray) -> float:
+    return float(np.minimum(squares, np.quantile(squares, 0.99, method="lower")).mean())

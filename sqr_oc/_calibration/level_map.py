@@ -16,13 +16,6 @@ from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
-# On a fresh row, the members' mean squared error is the ensemble's plus their variance. A held-out
-# row understates that variance, since all members but one trained on it. This factor, and the cap
-# below, were fitted on inner splits of the ten tables and the tuning suite.
-# `benchmarks.shrinkage` measures both.
-_UNDERSTATEMENT = 1.4
-# Members share part of their error, however much they disagree, and averaging leaves that part.
-_MOST_REMOVED = 0.6
 # The lower levels at which the map is fitted, each with the rows it takes to be worth fitting.
 _ANCHORS = {0.005: 1000, 0.025: 0, 0.07: 1000, 0.15: 0, 0.3: 1000}
 _PERIODS = 8
@@ -104,7 +97,7 @@ class LevelMap(Step):
         low, high = held.probits(draft)
         sizes = effective_sizes(held, break_ties(low, high, held.rng))
         highs = high if held.target.by_likelihood else None
-        probits = Probits(low * shrinkage(held), held.weights, sizes, highs)
+        probits = Probits(low * held.shrinkage, held.weights, sizes, highs)
         if earlier:
             keep = min(ROWS_IN_ALL, max(len(held), held.n_seen // 2))
             probits = earlier.probits.then(probits, keep)
@@ -112,19 +105,6 @@ class LevelMap(Step):
 
     def apply(self, draft: Draft, query: Query) -> Draft:
         return draft.before(self.map)
-
-
-def shrinkage(held: Held) -> float:
-    """A member errs more than its ensemble, whose intervals would else be too wide.
-
-    This is for independent rows only. Members that trained on a row's group or time know much of
-    its target, so their disagreement there says nothing of new rows.
-    """
-    if held.splits.dependence.declared or held.target.by_likelihood:
-        return 1.0
-    errors = held.points[:, 0] - held.values[:, len(held.model.knots) // 2]
-    share = _trimmed_mean(held.disagreement) / max(_trimmed_mean(errors**2), 1e-300)
-    return float(np.sqrt(1 - min(_UNDERSTATEMENT * share, _MOST_REMOVED)))
 
 
 def effective_sizes(held: Held, probits: np.ndarray) -> tuple[float, float] | None:
@@ -144,7 +124,3 @@ def effective_sizes(held: Held, probits: np.ndarray) -> tuple[float, float] | No
         effect = max(1, together / max(centred @ centred, 1e-300))
         found.append(max(_LEAST_SIZE, len(held) / effect))
     return found[0], found[1]
-
-
-def _trimmed_mean(squares: np.ndarray) -> float:
-    return float(np.minimum(squares, np.quantile(squares, 0.99, method="lower")).mean())

@@ -52,7 +52,7 @@ class MissingNumbers(Step):
             sign = 1 if surprise @ lost.sum(axis=1) >= 0 else -1
             shifts[i] = lost.mean()
             slopes[i] = sign * np.sqrt(lost.var() * moments.precision[i, i])
-        return cls(moments, complete, shifts, slopes)
+        return cls(moments, complete, shifts, slopes / held.gain(draft))
 
     def prepare(self, cells: Any) -> Any:
         moments = self.moments

@@ -8,16 +8,17 @@ from scipy.special import ndtri
 
 from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.level_map import LevelMap, Probits, shrinkage
+from sqr_oc._calibration.level_map import LevelMap, Probits
 from sqr_oc._calibration.links import RowLinks, link_rows
-from sqr_oc._calibration.new_groups import NewGroups
 from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._calibration.protocol import Draft, Step
+from sqr_oc._calibration.specialist import GroupRows, Specialist
 from sqr_oc._calibration.strata import NO_STRATA, Conformal
 from sqr_oc._calibration.tails import Tails
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import dense, is_traced
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions import PredictiveDistribution
@@ -48,7 +49,7 @@ class Output:
     predictor: Predictor
     links: RowLinks = field(default_factory=RowLinks)
     follow_up: FollowUp | None = None
-    new_groups: NewGroups | None = None
+    specialists: list[Specialist] = field(default_factory=list)  # a later one overrules
     conformal: Conformal | None = None
 
     @property
@@ -58,17 +59,28 @@ class Output:
 
     def draft(self, inputs: Inputs) -> Draft:
         """Each row's distribution, from the predictor that suits it."""
-        if self.new_groups is None:
-            return self.predictor.draft(inputs)
-        cells, groups = inputs.cells, self.new_groups
-        known = by_chunks(lambda rows: groups.known.flags(cells[rows]), len(cells), cells.shape[1])
-        if not (~known).any():
-            return self.predictor.draft(inputs)
-        if not known.any():
-            return groups.predictor.draft(inputs)
-        old, new = self.predictor.draft(inputs), groups.predictor.draft(inputs)
-        chain = Chain((Either(known, old.chain, new.chain),))
-        return Draft(chain, np.where(known, old.stretch, new.stretch))
+        flags = self.served(inputs.cells)
+        if not is_traced(inputs.cells):
+            for specialist, own in zip(self.specialists, flags, strict=True):
+                if own.all():
+                    return specialist.predictor.draft(inputs)
+        draft = self.predictor.draft(inputs)
+        for specialist, own in zip(self.specialists, flags, strict=True):
+            if own.any():
+                other = _draft_for(specialist.predictor, inputs, own)
+                chain = Chain((Either(own, other.chain, draft.chain),))
+                draft = Draft(chain, np.where(own, other.stretch, draft.stretch))
+        return draft
+
+    def served(self, cells: Any) -> list[Any]:
+        """For each specialist, the flags `(n, 1)` of the rows that it answers for."""
+        found: list[Any] = []
+        for specialist in reversed(self.specialists):
+            own = _flags(specialist, cells)
+            for later in found:
+                own = own & ~later
+            found.insert(0, own)
+        return found
 
     def distribution(
         self, inputs: Inputs, bounds: tuple[float, float], strata: Any
@@ -138,7 +150,13 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
     predictor, draft = Predictor.fit(held, steps)
     output = Output(held.target, predictor)
     if earlier:
-        output = replace(earlier, predictor=predictor, conformal=None)
+        # What was learned of known groups would go stale, as batches bring more of their rows.
+        kept = [
+            one
+            for one in earlier.specialists
+            if isinstance(one.serves, GroupRows) and one.serves.new
+        ]
+        output = replace(earlier, predictor=predictor, specialists=kept, conformal=None)
     if held.censored.any():
         last = _last_shown(held.rows.targets().middle[:, 0], held.censored)
         value = held.target.decode.forward(np.array([[last]])).item() if last < np.inf else last
@@ -148,12 +166,27 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
 
     y, censored = held.y[:, None], held.censored[held.index]
     left, right = draft.chain.inverse(y, "left")[:, 0], draft.chain.inverse(y, "right")[:, 0]
-    low, high = limits = shrinkage(held) * _censoring(left, right, censored).clip(-1e9, 1e9)
+    low, high = limits = held.shrinkage * _censoring(left, right, censored).clip(-1e9, 1e9)
     if not earlier:
         output.links = link_rows(low, high, held.index, held.splits, held.rng)
     if output.follow_up and held.censored.any():
         output.follow_up.probit = _last_shown(np.where(censored, low, high), censored)
     return Calibrated(output, held, limits)
+
+
+def _flags(specialist: Specialist, cells: Any) -> Any:
+    flags = specialist.serves.flags
+    return by_chunks(lambda rows: flags(dense(cells[rows])), len(cells), cells.shape[1])
+
+
+def _draft_for(predictor: Predictor, inputs: Inputs, flags: Any) -> Draft:
+    """A draft that is right for the flagged rows. The others borrow one of theirs."""
+    if is_traced(flags):
+        return predictor.draft(inputs)
+    draft = predictor.draft(inputs.take(np.flatnonzero(flags)))
+    places = np.maximum(np.cumsum(flags) - 1, 0)
+    stretch = np.broadcast_to(draft.stretch, (flags.sum(), 1))
+    return Draft(draft.chain.select(places), stretch[places])
 
 
 def _censoring(left: np.ndarray, right: np.ndarray, censored: np.ndarray) -> np.ndarray:

@@ -28,16 +28,27 @@ class Relations(NamedTuple):
     times: np.ndarray | None
     # Whitened linear features and a constant. The model's own error is a random line in these.
     directions: np.ndarray
+    # Rows that are new in the same way share the variance that this adds. Numbered from 0.
+    novelties: np.ndarray
+
+
+class Sources(NamedTuple):
+    """How the rows of one target came by their distributions."""
+
+    links: list[RowLinks]  # of each predictor
+    which: np.ndarray  # each row's predictor
+    added: np.ndarray  # (n, 1): the share of its variance that is owed to its novelty
 
 
 def total(
-    law: PredictiveDistribution, labels: np.ndarray, links: RowLinks, relations: Relations
+    law: PredictiveDistribution, labels: np.ndarray, sources: Sources, relations: Relations
 ) -> PredictiveDistribution:
     """The sum of y for each label, numbered from 0, by simulation with a fixed seed."""
     rng, n, law = np.random.default_rng(0), len(law), law._unbiased
     n_draws = int(np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_DRAWS))
     adder = sparse.csr_array((np.ones(n), (labels, np.arange(n))))
-    loadings = relations.directions * np.sqrt(_INEFFICIENCY / links.n_rows)
+    n_rows = np.array([links.n_rows for links in sources.links])[sources.which, None]
+    loadings = relations.directions * np.sqrt(_INEFFICIENCY / n_rows)
     own = np.square(loadings).sum(axis=1, keepdims=True)
     loadings *= np.sqrt(np.minimum(1, _MOST_SHARED / np.maximum(own, 1e-300)))
     rest = np.sqrt(1 - np.minimum(own, _MOST_SHARED))
@@ -45,8 +56,17 @@ def total(
     sums = np.empty((adder.shape[0], n_draws))
     for part in chunks(n_draws, n // 16, least=1):
         size = part.stop - part.start
-        z = rest * _probits(n, size, links, relations, rng)
-        z += loadings @ rng.standard_normal((loadings.shape[1], size))
+        z = np.empty((n, size))
+        for i in np.unique(sources.which):
+            served = np.flatnonzero(sources.which == i)
+            z[served] = _probits(served, size, sources.links[i], relations, rng)
+        z = rest * z + loadings @ rng.standard_normal((loadings.shape[1], size))
+        if sources.added.any():
+            shared = rng.standard_normal((relations.novelties.max() + 1, size))
+            z = (
+                np.sqrt(1 - sources.added) * z
+                + np.sqrt(sources.added) * shared[relations.novelties]
+            )
         sums[:, part] = adder @ law._at_probits(z)
 
     values = np.quantile(sums, ndtr(_KNOTS), axis=1, method="inverted_cdf").T
@@ -105,15 +125,16 @@ def _largest_jumps(
 
 
 def _probits(
-    n: int, size: int, links: RowLinks, relations: Relations, rng: np.random.Generator
+    rows: np.ndarray, size: int, links: RowLinks, relations: Relations, rng: np.random.Generator
 ) -> np.ndarray:
-    """Standard normal draws `(n, size)` with the correlations that the links give."""
+    """Standard normal draws `(rows, size)` with the correlations that the links give."""
+    n = len(rows)
     z, left = np.zeros((n, size)), 1.0
     if relations.groups is not None:
         shared = rng.standard_normal((relations.groups.max() + 1, size))
-        z, left = np.sqrt(links.group) * shared[relations.groups], left - links.group
+        z, left = np.sqrt(links.group) * shared[relations.groups[rows]], left - links.group
     if relations.times is not None:
-        times, which = np.unique(np.nan_to_num(relations.times), return_inverse=True)
+        times, which = np.unique(np.nan_to_num(relations.times[rows]), return_inverse=True)
         walk = rng.standard_normal((len(times), size))
         for i, kept in enumerate(np.exp(-np.diff(times) / links.memory)):
             walk[i + 1] = kept * walk[i] + np.sqrt(1 - kept**2) * walk[i + 1]

@@ -34,6 +34,7 @@ class UnknownLabels(Step):
         if held.earlier_steps and len(held.rows) < FEWEST_IN_A_BATCH:
             return held.earlier(cls)
         probe, encoder, found = held.probe, held.rows.encoder, []
+        gain = held.gain(draft)
         for j in probe.labels:
             index = probe.draw(int(np.clip(_ROWS // len(probe.labels), 30, 400)))
             # Each row gets another's label, drawn evenly, since a new one is no common one.
@@ -41,7 +42,7 @@ class UnknownLabels(Step):
             labels = np.resize(probe.rng.permutation(count), len(index)).astype(float)
             known, hidden = probe.centres(index, j, np.array([labels, -np.ones(len(index))]))
             shift = (known - hidden).mean()
-            variance = (known - hidden).var() * (count + 1) / max(count - 1, 1)
+            variance = (known - hidden).var() * (count + 1) / max(count - 1, 1) / gain**2
 
             unknown, rare = _standing(encoder, j, held.query.inputs.cells, left_out=1)
             needed = 1.0

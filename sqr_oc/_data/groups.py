@@ -69,3 +69,16 @@ class KnownGroups:
 
 def _present(columns: Columns, j: int, cells: np.ndarray) -> np.ndarray:
     return cells >= 0 if columns[j].kind == "category" else ~np.isnan(cells)
+
+
+def column_of_groups(columns: Columns, cells: np.ndarray, ranks: np.ndarray) -> int | None:
+    """A column of labels or whole numbers with one value for each group, if groups have rows."""
+    _, first, which, counts = np.unique(ranks, True, True, True)
+    if counts[counts >= FEWEST_ROWS].sum() < len(ranks) / 2:
+        return None
+    for j, column in enumerate(columns.records[:_MOST_COLUMNS]):
+        x = np.asarray(cells[:, j], float)
+        named = column.kind == "category" or (column.kind == "number" and (x == x.round()).all())
+        if named and (x == x[first][which]).all() and len(np.unique(x[first])) == len(first):
+            return j
+    return None

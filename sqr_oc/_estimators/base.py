@@ -32,7 +32,7 @@ def all_or_nothing(method: Method) -> Method:
     @functools.wraps(method)
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> "Estimator":
         draft: Estimator = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        draft.__dict__ = dict(vars(self))
         for name, rule in draft._rules().items():
             rule.check(name, getattr(draft, name))
         given = dict(zip(names, args, strict=False)) | kwargs

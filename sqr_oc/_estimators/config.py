@@ -59,7 +59,7 @@ class Config(NetworkConfig):
         found = {name: np.ravel(getattr(self, name)).tolist() for name in names}
         return found | {"head": [""]} if self.task == "normal" else found
 
-    def preset(self, n_targets: int, batch: bool) -> Preset:
+    def preset(self, n_targets: int, batch: bool, lean: bool) -> Preset:
         """Trees cannot learn in batches or keep a constraint, and a blend is not normal."""
         if batch or self.monotonic_cst is not None or self.task != "quantiles":
             return PRESETS["networks" if self.effort == "best" else "fast"]
@@ -67,4 +67,4 @@ class Config(NetworkConfig):
             return PRESETS[self.effort]
         if self.max_iter is not None:
             return PRESETS["fast"]
-        return PRESETS["auto" if n_targets == 1 else "brisk"]
+        return PRESETS["lean" if lean else "auto" if n_targets == 1 else "brisk"]

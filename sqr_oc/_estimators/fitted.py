@@ -1,5 +1,6 @@
 """All that a regressor or a classifier learns, and the answers that come from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from sqr_oc._calibration.links import TargetLinks, link_targets
 from sqr_oc._calibration.output import NO_BOUNDS, Output
+from sqr_oc._calibration.specialist import GroupRows, LaterRows
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.copula import Copula
+from sqr_oc._data.groups import KnownGroups
 from sqr_oc._estimators.base_estimator import Base
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
@@ -32,6 +35,7 @@ class Progress:
     weighted: bool = False
     refitted: bool = False  # on all rows, so that none can be held out again
     censored: bool = False
+    in_blocks: bool = False  # whether runs of rows were held out, as their errors went together
 
 
 @saved_as("fitted")
@@ -51,6 +55,29 @@ class Fitted:
     def encoder(self) -> Encoder:
         """The one that all the targets share."""
         return self.outputs[0].predictor.encoder
+
+    @property
+    def groups(self) -> KnownGroups | None:
+        """The groups that were found in a column."""
+        served = (one.serves for one in self.outputs[0].specialists)
+        return next((rows.groups for rows in served if isinstance(rows, GroupRows)), None)
+
+    @property
+    def time(self) -> int | None:
+        """The position of the time column, declared or found."""
+        served = (one.serves for one in self.outputs[0].specialists)
+        found = (rows.column for rows in served if isinstance(rows, LaterRows))
+        return next(found, self.encoder.columns.time)
+
+    def dependence(self) -> dict[str, Any]:
+        """As in an estimator's `dependence_`."""
+        columns, groups = self.encoder.columns, self.groups
+        names: Sequence[Any] = columns.names or range(len(columns))
+        return {
+            "groups": [names[j] for j in (groups.column, *groups.traits)] if groups else [],
+            "time": None if self.time is None else names[self.time],
+            "row_order": self.progress.in_blocks,
+        }
 
     def inputs(self, X: Any, cells: np.ndarray) -> Inputs:
         """What the models need of X, which has these cells."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from sqr_oc._calibration.links import TargetLinks, link_targets
 from sqr_oc._calibration.output import Calibrated
+from sqr_oc._calibration.specialist import Specialist
 from sqr_oc._data.copula import Copula
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.measure import measure
@@ -14,6 +15,7 @@ from sqr_oc._estimators.base_estimator import Base, fit_base
 from sqr_oc._estimators.config import Config
 from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._estimators.plan import Plan
+from sqr_oc._estimators.specialists import Planned, with_specialists
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._features.shards import Shards
@@ -32,12 +34,13 @@ def fit(config: Config, data: Dataset, seed: int, batch: bool, shards: Shards | 
     """Learn everything from these rows."""
     data = _measured(data, shards, np.random.default_rng(seed))
     targets = _codings(config, data, np.random.default_rng(seed))
-    plan = Plan(config, data, targets, seed, batch, shards=shards)
+    plan, planned = with_specialists(Plan(config, data, targets, seed, batch, shards=shards))
 
     base, centres = fit_base(config.base_estimator, data, targets, plan.splits)
     rows = plan.encode(centres)
     learned = plan.learn(rows)
     calibrated = plan.calibrate(rows, learned)
+    _add_specialists(calibrated, planned)
     return Result(_assembled(plan, calibrated, base), learned[0].history)
 
 
@@ -47,11 +50,12 @@ def resume(config: Config, data: Dataset, start: Fitted, batch: bool) -> Result:
         output.target.checked_for(y)
         for output, y in zip(start.outputs, data.Y[data.training].T, strict=True)
     ]
-    plan = Plan(config, data, targets, start.progress.seed, batch, start)
+    plan, planned = with_specialists(Plan(config, data, targets, start.progress.seed, batch, start))
     rows = plan.encode()
     learned = plan.learn(rows)
     calibrated = plan.calibrate(rows, learned)
     if not batch:
+        _add_specialists(calibrated, planned)
         return Result(_assembled(plan, calibrated, None), learned[0].history)
     added = data.cells[plan.originals & plan.new]
     fitted = replace(
@@ -61,6 +65,15 @@ def resume(config: Config, data: Dataset, start: Fitted, batch: bool) -> Result:
         progress=plan.progress,
     )
     return Result(fitted, learned[0].history)
+
+
+def _add_specialists(calibrated: list[Calibrated], planned: Planned) -> None:
+    for serves, plan in planned:
+        _, centres = fit_base(plan.config.base_estimator, plan.data, plan.targets, plan.splits)
+        rows = plan.encode(centres)
+        for main, own in zip(calibrated, plan.calibrate(rows, plan.learn(rows)), strict=True):
+            specialist = Specialist(serves, own.output.predictor, own.output.links)
+            main.output.specialists.append(specialist)
 
 
 def _measured(data: Dataset, shards: Shards | None, rng: np.random.Generator) -> Dataset:

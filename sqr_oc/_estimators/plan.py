@@ -41,6 +41,7 @@ class Plan:
     batch: bool = False  # whether this is a call of `partial_fit`
     start: Fitted | None = None  # the fit that training resumes from
     shards: Shards | None = None  # the whole table, if `data` is a sample of a Dask one
+    lean: bool = False  # whether to spare time, as for a specialist
 
     @property
     def earlier(self) -> Fitted | None:
@@ -109,7 +110,8 @@ class Plan:
             self.config.architecture,
             self.n_members,
             (before.seen if before else Seen()).plus(self.identities.keys[data.training]),
-            grouped=data.dependence.groups is not None,
+            grouped=data.dependence.ranks is not None,
+            in_blocks=data.dependence.groups is not None and data.dependence.ranks is None,
             weighted=bool(np.ptp(data.weights[data.training]) or (before and before.weighted)),
             refitted=self.splits.refit,
             censored=bool(data.censored.any() or (before and before.censored)),
@@ -151,7 +153,7 @@ class Plan:
         from sqr_oc._torch.context import n_threads
         from sqr_oc._torch.learner import NetworkLearner
 
-        growth, members = self.config.preset(len(self.targets), self.batch)
+        growth, members = self.config.preset(len(self.targets), self.batch, self.lean)
         sizes = self.n_members, self.n_rows, self.progress.n_seen
         learner = NetworkLearner(self.config, *sizes, self.shards, growth)
         start = self.start and [network_of(output.model) for output in self.start.outputs]

@@ -70,6 +70,15 @@ PRESETS = {
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
         )
     ),
+    # A specialist's errors are mostly those of its groups or periods, which no model can learn.
+    "lean": Preset(
+        Growth(steps=0.6),
+        (
+            Ridge(when=(_enough,)),
+            Boosting(_BRISK, when=_USEFUL),
+            QuantileForest(8, 32, when=_USEFUL),
+        ),
+    ),
     "auto": Preset(
         members=(
             Ridge(when=(_enough,)),

@@ -85,6 +85,9 @@ class SQRRegressor(NetworkRegressor):
         The loss on the held-out rows at each check, and the steps taken by then.
     best_step_ : int
         The step whose weights were kept. With several targets, these three are the first one's.
+    dependence_ : dict
+        What `fit` found or was told: "groups", the columns that mark a group; "time", the time
+        column or None; and "row_order", whether errors run from row to row for no known reason.
     columns_ : dict
         How each column was read, such as "category (12 labels)", by its name or position.
     n_features_in_, feature_names_in_, format_version_

@@ -27,6 +27,11 @@ class Supervised(Estimator, ABC):
 
     _fitted: Fitted
 
+    @property
+    def dependence_(self) -> dict[str, Any]:
+        """What `fit` found or was told of rows that err together."""
+        return self._check_fitted()._fitted.dependence()
+
     @abstractmethod
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
         """y as numbers."""

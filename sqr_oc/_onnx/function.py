@@ -14,8 +14,8 @@ def to_onnx(model: Any, quantiles: ArrayLike) -> Any:
 
     It has one 1-D input a column, by name, or as "x0", "x1", ... for an array. Text is a string,
     with "" for a gap. All else is a double, with NaN for a gap: a duration in seconds, and a date
-    in seconds since 1970 on the clock of its column's time zone. A row with a gap where training
-    had none gets NaN. What cannot be exported is refused by name. It needs the `onnx` extra.
+    in seconds since 1970 on the clock of its column's time zone.
+    What cannot be exported is refused by name. It needs the `onnx` extra.
 
     Returns
     -------

@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sqr_oc._calibration.totals import Relations, total
+from sqr_oc._calibration.output import Output
+from sqr_oc._calibration.totals import Relations, Sources, total
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.frames import as_table, raw_columns
 from sqr_oc._data.labels import read_labels
+from sqr_oc._features.rows import Inputs
 from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc.distributions import JointDistribution
 from sqr_oc.exceptions import CalibrationWarning
@@ -24,8 +28,9 @@ def predict_total(
 ) -> Any:
     """The distribution of the sum of y over all rows, or over those of each label of `by`.
 
-    Errors do not cancel as independent ones would. Rows of one of the `groups` err together as
-    they did in `fit`, and so do rows near in `time_column`. All rows share the model's own error.
+    Errors do not cancel as independent ones would. Rows of one new group err together as they did
+    in `fit`, and so do later rows near in time, and rows with the same unseen label. All rows share
+    the model's own error. `groups` is needed only if no column of X marks them.
     The sum is simulated with a fixed seed, so a call is repeatable.
 
     Returns
@@ -47,13 +52,15 @@ def predict_total(
     rows = nest.prepare(X)
     law = replace(nest, steps=[]).distribution(rows, strata)
     inner = innermost(nest.core)
-    fitted, cells = inner.core._fitted, inner.call("_cells", rows)
-    if groups is not None and not fitted.progress.grouped:
+    table = inner.prepare(rows)
+    fitted, inputs = inner.core._fitted, inner.core._inputs(table)
+    cells, columns = inputs.cells, fitted.encoder.columns
+    if groups is not None and not (fitted.progress.grouped or fitted.groups):
         raise ValueError(
             "predict_total has groups, but fit had none, so the model does not know how a group's "
             "rows err together. Pass groups to fit too."
         )
-    if groups is None and fitted.progress.grouped:
+    if groups is None and fitted.progress.grouped and not fitted.groups:
         warnings.warn(
             "fit had groups, and predict_total has none, so each row counts as a group of its own. "
             "If rows share groups, the total is too narrow: pass groups.",
@@ -61,19 +68,52 @@ def predict_total(
             stacklevel=2,
         )
     labels = np.zeros(len(cells), int) if by is None else read_labels(by, len(cells), "by")[1]
-    time = fitted.encoder.columns.time
+    numbered = None if groups is None else read_labels(groups, len(cells), "groups")[1]
+    if groups is None and fitted.groups:
+        numbered = _numbered(table, cells, columns, fitted.groups.column)
+    if groups is None and fitted.progress.in_blocks:
+        numbered = np.zeros(len(cells), int)
     relations = Relations(
-        None if groups is None else read_labels(groups, len(cells), "groups")[1],
-        None if time is None else cells[:, time].astype(float),
+        numbered,
+        None if fitted.time is None else cells[:, fitted.time].astype(float),
         fitted.familiarity.linear_directions(cells),
+        _novelties(table, cells, columns),
     )
     laws = law._targets if isinstance(law, JointDistribution) else [law]
     for one in laws:
         one._evidence.check_tail()
     totals = [
-        total(one, labels, output.links, relations)
+        total(one, labels, _sources(output, inputs), relations)
         for one, output in zip(laws, fitted.outputs, strict=True)
     ]
     if len(totals) == 1:
         return totals[0]
     return replace(law, _targets=tuple(totals), _reach=np.empty(0))
+
+
+def _sources(output: Output, inputs: Inputs) -> Sources:
+    which = np.zeros(len(inputs.cells), int)
+    for i, flags in enumerate(output.served(inputs.cells), start=1):
+        which[flags[:, 0]] = i
+    added = 1 - 1 / np.maximum(output.draft(inputs).stretch, np.ones((len(which), 1))) ** 2
+    return Sources([output.links, *(one.links for one in output.specialists)], which, added)
+
+
+def _numbered(table: Any, cells: np.ndarray, columns: Columns, j: int) -> np.ndarray:
+    """A number for each value of a column. The cells alone do not tell unseen labels apart."""
+    if columns[j].kind != "category":
+        return np.unique(cells[:, j], return_inverse=True, equal_nan=False)[1]
+    labels = list(raw_columns(as_table(table)))[j].cells.astype(str)
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _novelties(table: Any, cells: np.ndarray, columns: Columns) -> np.ndarray:
+    """One number for rows whose first new cell is the same label, or past the same end."""
+    found = np.arange(len(cells))
+    for j, column in reversed(list(enumerate(columns))):
+        x, first = cells[:, j], found.max() + 1
+        if column.kind == "category" and (x < 0).any():
+            found = np.where(x < 0, first + _numbered(table, cells, columns, j), found)
+        elif column.scale:
+            found = np.where(x < column.low, first, np.where(x > column.high, first + 1, found))
+    return np.unique(found, return_inverse=True)[1]

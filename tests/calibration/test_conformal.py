@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sqr_oc._calibration.out_of_fold import Probits
 
 from sqr_oc import TransformedQuantileRegressor
 from sqr_oc._calibration import conformal
+from sqr_oc._calibration.level_map import Probits
 from sqr_oc._familiarity.p_values import Reference
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick

@@ -14,6 +14,7 @@ from scipy import sparse
 from sqr_oc import AdaptiveIntervalRegressor, TransformedQuantileRegressor, predict_frame
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table
+from sqr_oc._persistence import to_tree
 from tests.helpers import mixed, numbers, quick
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
@@ -167,7 +168,7 @@ def test_a_network_beyond_the_limits_is_refused(settings):
 
 def test_one_long_cell_adds_only_itself():
     X = pd.DataFrame({"note": ["x" * 20_000, *(f"n{i}" for i in range(500))]})
-    assert len(pickle.dumps(read(X)[0])) < 30_000
+    assert len(pickle.dumps(to_tree(read(X)[0]))) < 30_000
 
 
 def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):

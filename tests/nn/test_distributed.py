@@ -8,6 +8,7 @@ from tests.helpers import ROOT
 
 WORKER = """
 import os, sys, numpy as np, torch
+from types import SimpleNamespace
 from torch import distributed
 from sqr_oc import SQRRegressor, nn
 from sqr_oc._torch import heads as kinds, optimiser as ours, settings
@@ -31,7 +32,7 @@ for step in range(80):
     optimiser.step()
 medians = [head(torch.zeros(1, 2), 0.5)[0] for head in parts[:2]]
 
-chosen = settings.resolve(SQRRegressor((8, 8)).get_params(), 1, 128, 2, 128)
+chosen = settings.resolve(SimpleNamespace(dropout=0, **SQRRegressor((8, 8)).get_params()), 1, 128, 2, 128)
 ensemble = kinds.QuantileEnsemble(np.arange(2), chosen, torch.Generator().manual_seed(rank))
 stepper = ours.Optimiser(*ensemble.parameter_groups(), 0)
 shared = torch.nn.parallel.DistributedDataParallel(ensemble)

@@ -58,7 +58,7 @@ def test_two_independent_guesses_are_weighted_by_their_precision():
     rng, knots = np.random.default_rng(0), np.linspace(-3, 3, 13)
     y, noise = 10 * rng.normal(size=5000), rng.normal(size=(2, 5000, 1))
     guesses = [y[:, None] + noise[0] + knots, y[:, None] + 2 * noise[1]]
-    weights, _ = Judges(y, np.ones(5000), (-np.inf, np.inf)).weigh(knots, guesses)
+    weights, _ = Stacker(knots, y, np.ones(5000)).fit(guesses, [1, 0])
     np.testing.assert_allclose(weights.a, [0.8, 0.2], atol=0.03)
     assert np.diff(weights.apply(guesses)).mean() == pytest.approx(0.5 * np.sqrt(0.8), rel=0.05)
 

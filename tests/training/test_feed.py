@@ -15,7 +15,7 @@ def test_each_epoch_has_every_row_with_its_own_features_and_weights(n, size, mem
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(n, 2)), np.arange(n, dtype=float), rng.uniform(1, 2, n)
     encoder = SQRRegressor(max_iter=1, random_state=0).fit(X, y)._fitted.encoder
-    rows = Rows(encoder, X, Coded(y[:, None], np.zeros((n, 1)), np.zeros((n, 1))), weights)
+    rows = Rows(encoder, X, Coded(y[:, None], np.zeros((n, 1)), np.zeros((n, 1))), weights, [])
     held_out = rng.permutation(n)[: members * (n // 5)].reshape(members, -1)
     splits = [~np.isin(np.arange(n), held) for held in held_out]
     batches = Feed(rows, torch.device("cpu"), rng).training_batches(splits, size)

@@ -1,0 +1,212 @@
+"""Find the groups, the time or the row order within which errors go together.
+
+There is one test. A quick model predicts clusters of rows that it has not seen, and the clusters
+count if its errors have a large intraclass correlation (ICC). A cluster is the rows that share a
+column's value, a short period after the training rows, or a run of neighbouring rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.scaling import LINEAR_REACH
+from sqr_oc._support.chunks import sample_rows
+
+# At this ICC, a 90% interval for known clusters covers 86% of the rows of new ones.
+_LEAST_ICC = 0.2
+_SURE = 4.0  # standard errors
+_FEWEST_ROWS, _FEWEST_CLUSTERS = 60, 10
+# These keep the search to a few hundredths of a fit's time.
+_SCREENED_ROWS, _TESTED_ROWS, _TESTED_GROUPS = 20_000, 2500, 300
+_MOST_COLUMNS, _MOST_CANDIDATES, _TREES = 100, 2, 10
+_RUN, _PERIODS, _ORIGIN = 10, 12, 0.8
+# Below this share of the target's variance, errors are a model's own slight misfit, which
+# neighbours in any sorted table share.
+_SLIGHT = 0.02
+
+
+class Clusters(NamedTuple):
+    """The columns that mark a group and tell the time. Without either, the row order may."""
+
+    group: int | None = None
+    time: int | None = None
+    in_row_order: bool = False
+
+
+def find_clusters(
+    columns: Columns, cells: np.ndarray, y: np.ndarray, own: np.ndarray, rng: np.random.Generator
+) -> Clusters:
+    """Search the rows that are flagged `own`, whose coded target is y."""
+    rows = np.flatnonzero(own)
+    if len(rows) < _FEWEST_ROWS or not np.ptp(y[rows]):
+        return Clusters()
+    # Whole runs are drawn, so that neighbours and small groups stay together.
+    most = min(_SCREENED_ROWS, 500 + 4 * 10**6 // len(columns))
+    runs = np.arange(len(rows)) // _RUN
+    rows = rows[np.isin(runs, sample_rows(runs[-1] + 1, most // _RUN, rng))]
+    used = [j for j, one in enumerate(columns) if one.scale or one.indicators][:_MOST_COLUMNS]
+    table = np.asarray(cells[rows], float)
+    search = _Search(columns, used, table, y[rows].clip(-4, 4), rng)
+    time = search.time()
+    group = search.group(time)
+    return Clusters(group, time, group is None and time is None and search.in_row_order())
+
+
+def intraclass_correlation(errors: np.ndarray, clusters: np.ndarray) -> float:
+    """The mean product of an error and the others' of its cluster, or 0 if that may be chance."""
+    errors = errors.clip(*np.quantile(errors, [0.01, 0.99]))
+    others = np.bincount(clusters)[clusters] - 1
+    paired = others > 0
+    if paired.sum() < _FEWEST_CLUSTERS:
+        return 0.0
+    products = errors * (np.bincount(clusters, errors)[clusters] - errors)
+    found = np.mean(products[paired] / others[paired]) / (np.mean(errors**2) + 1e-300)
+    noise = np.sqrt(2 * np.sum(1 / others[paired])) / paired.sum()
+    return float(found) if found > _SURE * noise else 0.0
+
+
+@dataclass
+class _Search:
+    columns: Columns
+    used: list[int]
+    cells: np.ndarray
+    y: np.ndarray
+    rng: np.random.Generator
+
+    def group(self, time: int | None) -> int | None:
+        """The column whose values cluster the errors most."""
+        able = [
+            j for j in self.used if j != time and self.columns[j].kind in ("number", "category")
+        ]
+        screened = {j: self._roughness(j) for j in able}
+        # Among columns that mark the same groups, the name comes before the measurements.
+        order = sorted(able, key=lambda j: (-round(screened[j], 2), not self._is_whole(j)))
+        tested = {
+            j: self._apart(self._codes[j]) + 0.05 * self._is_whole(j)
+            for j in order[:_MOST_CANDIDATES]
+            if screened[j] > _LEAST_ICC / 2
+        }
+        return _best(tested)
+
+    def time(self) -> int | None:
+        """The date, or else the counter, along which the errors wander most."""
+        dates = [j for j in self.used if self.columns[j].kind == "date"]
+        able = [j for j in dates or self._counters() if not self.columns[j].has_missing]
+        able = [j for j in able if self._codes[j].max() + 1 >= _FEWEST_CLUSTERS]
+        screened = {j: intraclass_correlation(self._straight, self._periods(j)) for j in able}
+        order = sorted(able, key=lambda j: -screened[j])[:_MOST_CANDIDATES]
+        return _best({j: self._forward(j) for j in order if dates or screened[j] > _LEAST_ICC / 10})
+
+    def in_row_order(self) -> bool:
+        """Whether neighbours err together, in a table that is not merely sorted."""
+        runs = np.arange(len(self.y)) // _RUN
+        if _is_sorted(self.y) or intraclass_correlation(self._straight, runs) < _LEAST_ICC / 2:
+            return False
+        fine = (j for j in self.used if self._codes[j].max() > runs[-1])
+        if any(_is_sorted(self.cells[:, j]) for j in fine):
+            return False
+        return self._apart(runs, _SLIGHT) > _LEAST_ICC
+
+    @cached_property
+    def _codes(self) -> dict[int, np.ndarray]:
+        """Each row's rank among a column's distinct values."""
+        return {j: np.unique(self.cells[:, j], return_inverse=True)[1] for j in self.used}
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The standardised numbers, and a constant."""
+        own = [j for j in self.used if self.columns[j].scale]
+        centres, scales = ([getattr(self.columns[j], a) for j in own] for a in ("centre", "scale"))
+        with np.errstate(over="ignore"):
+            z = np.nan_to_num((self.cells[:, own] - centres) / scales)
+        return np.c_[z.clip(-LINEAR_REACH, LINEAR_REACH), np.ones(len(z))]
+
+    @cached_property
+    def _straight(self) -> np.ndarray:
+        """The errors of a straight line, by which candidates are screened."""
+        return self.y - self._numbers @ _ridge(self._numbers, self.y)
+
+    def _is_whole(self, j: int) -> bool:
+        return bool((np.nan_to_num(self.cells[:, j]) % 1 == 0).all())
+
+    def _roughness(self, j: int) -> float:
+        """The ICC by value, or 0 if neighbouring values agree, as on a smooth curve."""
+        codes = self._codes[j]
+        counts = np.bincount(codes)
+        if np.sum(counts > 1) < _FEWEST_CLUSTERS or counts[counts > 1].sum() < len(codes) / 2:
+            return 0.0
+        means = (np.bincount(codes, self._straight) / counts)[counts > 1]
+        smooth = self.columns[j].kind == "number" and np.mean(np.diff(means) ** 2) < means.var()
+        return 0.0 if smooth else intraclass_correlation(self._straight, codes)
+
+    def _counters(self) -> Iterator[int]:
+        """Numbers at even steps, or in row order, that do not thin out as a measurement does."""
+        for j in (j for j in self.used if self.columns[j].kind == "number"):
+            x = self.cells[:, j]
+            steps = np.diff(np.unique(x[~np.isnan(x)]))
+            if len(steps) < 2 or np.mean(x > 0.1 * x.min() + 0.9 * x.max()) < 0.03:
+                continue
+            if _is_sorted(x) or np.isclose(steps, np.median(steps), 0.1, 0).mean() > 0.7:
+                yield j
+
+    def _periods(self, j: int) -> np.ndarray:
+        x = self.cells[:, j]
+        return np.quantile(x, np.linspace(0, 1, 5 * _PERIODS + 1)[1:-1]).searchsorted(x)
+
+    def _forward(self, j: int) -> float:
+        """The ICC, by period, of the errors on the latest rows."""
+        rows = sample_rows(len(self.y), _TESTED_ROWS, self.rng)
+        later = self.cells[rows, j] > np.quantile(self.cells[rows, j], _ORIGIN)
+        if later.sum() < _FEWEST_CLUSTERS:
+            return 0.0
+        errors = self._errors(rows[~later], rows[later])
+        return intraclass_correlation(errors, self._periods(j)[rows[later]])
+
+    def _apart(self, clusters: np.ndarray, slight: float = 0.0) -> float:
+        """The ICC of the errors on each half of the clusters, by a model of the other half."""
+        places = self.rng.permutation(clusters.max() + 1)[clusters]
+        last = np.sort(places)[:_TESTED_ROWS][-1]
+        rows = np.flatnonzero(places <= max(last, _TESTED_GROUPS))
+        rows = rows[sample_rows(len(rows), _TESTED_ROWS, self.rng)]
+        first, second = rows[places[rows] % 2 == 0], rows[places[rows] % 2 == 1]
+        if not (len(first) and len(second)):
+            return 0.0
+        errors = np.r_[self._errors(second, first), self._errors(first, second)]
+        found = intraclass_correlation(errors, clusters[np.r_[first, second]])
+        return found if errors.var() >= slight * self.y.var() else 0.0
+
+    def _errors(self, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """Those of a line, and then a small forest that reads labels by their mean."""
+        left = self.y - self._numbers @ _ridge(self._numbers[train], self.y[train])
+        features = [self._numbers]
+        for codes in (self._codes[j] for j in self.used if self.columns[j].kind == "category"):
+            sums, counts = (
+                np.bincount(codes[train], v, codes.max() + 1) for v in (left[train], None)
+            )
+            known = counts[codes[held]].astype(bool).mean() > 0.5
+            features += [(sums / (counts + 3))[codes, None]] * bool(known)
+        X = np.hstack(features)
+        forest = ExtraTreesRegressor(
+            _TREES, min_samples_leaf=3, max_features=min(X.shape[1], 20), random_state=0
+        )
+        return left[held] - forest.fit(X[train], left[train]).predict(X[held])
+
+
+def _best(correlations: dict[int, float]) -> int | None:
+    best = max(correlations, key=correlations.__getitem__, default=None)
+    return best if best is not None and correlations[best] > _LEAST_ICC else None
+
+
+def _ridge(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(X.T @ X + X.shape[1] * np.eye(X.shape[1]), X.T @ y)
+
+
+def _is_sorted(x: np.ndarray) -> bool:
+    """Whether it nearly always moves one way, as within the blocks of a table sorted twice."""
+    steps = np.diff(x)
+    return bool(min(np.sum(steps > 0), np.sum(steps < 0)) <= 0.1 * np.count_nonzero(steps))
