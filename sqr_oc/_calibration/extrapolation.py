@@ -6,6 +6,7 @@ column's effect wandered over the same distance within the range: its variogram.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,8 @@ _FOLLOWED, _FURTHEST = 0.5, 20.0
 _LAGS = np.array([0, 1 / 128, 1 / 32, 1 / 8, 1 / 2])
 # A trend that goes straight on then stays within the 90% interval, which needs 1 / 1.645.
 _DOUBT = 0.7
+# The noise may grow out there too: by this share of itself for each range of distance.
+_GROWTH = 1.0
 
 
 @saved_as("extrapolation")
@@ -68,25 +71,33 @@ class Extrapolation(Step):
     def apply(self, draft: Draft, query: Query) -> Draft:
         cells = query.inputs.cells
         found = by_chunks(lambda rows: self._effect(cells[rows]), len(cells), len(self.ends))
-        return draft.widened(found[:, :1], found[:, 1:]) if found.any() else draft
+        if not found.any():
+            return draft
+        return draft.widened(found[:, :1], found[:, 1:2], 1 + _GROWTH * found[:, 2:])
 
     def apply_held_out(self, draft: Draft, held: Held) -> Draft:
         return draft
 
     def _effect(self, cells: Any) -> Any:
-        """`(n, 2)`: the added variance, and the shift."""
+        """`(n, 3)`: the added variance, the shift, and the distance that matters."""
         x = cells[:, self.columns]
         with np.errstate(over="ignore"):
             distance = (x - self.ends) / self.units
         outside = distance > 0
         if not outside.any():
-            return np.zeros((len(x), 2))
+            return np.zeros((len(x), 3))
         distance = np.minimum(np.where(outside, distance, 0.0), _FURTHEST)
         variance = np.square(distance) @ np.square(self.doubts)
         # The last stretch goes on to a whole range.
         for lag, length, rates in zip(_LAGS, np.diff([*_LAGS[:-1], 1]), self.rates, strict=False):
             variance = variance + np.clip(distance - lag, 0, length) @ rates
-        return np.stack([variance, np.minimum(distance, _FOLLOWED) @ self.slopes], axis=1)
+        near = np.minimum(distance, _FOLLOWED)
+        return np.stack([variance, near @ self.slopes, near @ self._shares], axis=1)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """Each end's doubt over the largest, so that a column with no effect adds no noise."""
+        return self.doubts / max(self.doubts.max(), 0.5)
 
 
 def _measure(probe: Probe, j: int, low: float, high: float) -> tuple[np.ndarray, ...]:

@@ -1,7 +1,7 @@
 """Read one column of a frame or array as numbers, times or category codes."""
 
-import datetime
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sqr_oc._data import times
+from sqr_oc._data.date_text import read_dates, spell_dates
 from sqr_oc._data.disguises import refuse_disguised
-from sqr_oc._data.labels import NUMBER_TYPES, is_missing, label_of
+from sqr_oc._data.labels import (
+    NUMBER_TYPES,
+    TRUTH_VALUES,
+    is_blank,
+    is_missing,
+    label_of,
+    sorted_labels,
+)
 
 # Text with no more distinct values than this is a category, whatever it looks like.
 _FEW = 20
@@ -19,29 +27,34 @@ _LONGEST = 100_000
 
 @dataclass
 class RawColumn:
-    """A column as it was given: floats with NaN for a gap, or objects with None for a gap."""
+    """A column as it was given: floats, NumPy's times, or objects with None for a missing value."""
 
     name: str
     cells: np.ndarray
     declared_category: bool = False
-    series: nw.Series[Any] | None = None  # kept for dates, whose zone is known only there
+    utc_zone: str | None = None  # if NumPy's dates are in UTC, the zone that they came in
 
     @classmethod
     def of_array(cls, position: int, values: np.ndarray) -> "RawColumn":
         """Wrap one column of an array."""
         if values.dtype.kind in "mM":
             return cls(str(position), values)
-        return cls(str(position), values.astype(float if values.dtype.kind in "biuf" else object))
+        exact = values.dtype.kind in "bf" or (values.dtype.kind in "iu" and _fits_floats(values))
+        return cls(str(position), values.astype(float if exact else object))
 
     @classmethod
     def of_series(cls, series: nw.Series[Any]) -> "RawColumn":
         """Wrap one column of a frame."""
         name, dtype = repr(series.name), series.dtype
         if dtype.is_numeric() or dtype == nw.Boolean:
-            return cls(name, series.cast(nw.Float64).to_numpy())
-        if dtype == nw.Datetime:
-            return cls(name, times.local(series, None), series=series)
-        if dtype == nw.Duration:
+            known = series.drop_nulls() if dtype in (nw.Int64, nw.UInt64) else None
+            if known is None or _fits_floats(known.to_numpy()):
+                return cls(name, series.cast(nw.Float64).to_numpy())
+        elif dtype == nw.Datetime and getattr(dtype, "time_zone", None):
+            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            zone = times.zone_of(series.drop_nulls().head(1).to_list()) or "UTC"
+            return cls(name, utc.to_numpy(), utc_zone=zone)
+        elif dtype in (nw.Datetime, nw.Duration):
             return cls(name, series.to_numpy())
         cells = np.fromiter(series.to_list(), object, len(series))
         cells[series.is_null().to_numpy()] = None
@@ -50,16 +63,11 @@ class RawColumn:
     @property
     def zone(self) -> str | None:
         """The time zone of a column of dates."""
-        if self.series is None and self.cells.dtype == object:
-            zone = getattr(self.first(), "tzinfo", None)
-            return (
-                "UTC" if zone == datetime.UTC else getattr(zone, "key", getattr(zone, "zone", None))
-            )
-        return getattr(getattr(self.series, "dtype", None), "time_zone", None)
+        return times.zone_of(self.cells) if self.cells.dtype == object else self.utc_zone
 
     def first(self) -> Any:
-        """The first cell that is no gap, or None."""
-        return next((value for value in self.cells if not is_missing(value)), None)
+        """The first cell that is not missing, or None."""
+        return next((value for value in self.cells if not is_blank(value)), None)
 
     def time_kind(self) -> times.TimeKind | None:
         """The kind of time that the column holds, if any."""
@@ -67,29 +75,48 @@ class RawColumn:
             return times.kind_of(self.cells.dtype.type)
         return times.kind_of(type(self.first()))
 
-    def seconds(self, kind: str, zone: str | None) -> np.ndarray:
+    def with_dates_read(self, *, strict: bool) -> tuple["RawColumn", str | None]:
+        """With dates in place of text that spells them, and their order of day, month and year."""
+        if self.cells.dtype != object or not isinstance(self.first(), str):
+            return self, None
+        if not (spell_dates(self._texts(), _FEW) or (strict and number_of(self.first()) is None)):
+            return self, None
+        return self._parsed(None)
+
+    def seconds(self, kind: str, zone: str | None, order: str | None) -> np.ndarray:
         """Times of this kind as seconds: dates on the clock of `zone`."""
         if self.cells.dtype != object and self.time_kind() == kind:
-            given = self.cells if self.series is None else times.local(self.series, zone)
-            return times.array_seconds(given)
-        for value in self.cells:
-            if times.kind_of(type(value)) != kind and not is_missing(value):
+            seconds = times.array_seconds(self.cells)
+            return times.on_clock(seconds, zone or self.utc_zone) if self.utc_zone else seconds
+        cells = self.cells if kind == "duration" else self._parsed(order)[0].cells
+        for value in cells:
+            if times.kind_of(type(value)) != kind and not is_blank(value):
                 raise ValueError(
                     f"Column {self.name} held {kind}s in fit, or at its top, but it has the cell "
-                    f"{str(value)!r}. Convert that to a {kind}, or make it a gap."
+                    f"{str(value)!r}. Convert that to a {kind}, or leave it empty."
                 )
-        return np.array([times.cell_seconds(value, zone) for value in self.cells])
+        return np.array([times.cell_seconds(value, zone) for value in cells])
+
+    def _texts(self) -> list[str]:
+        return [one for one in self._distinct() if isinstance(one, str) and one.strip()]
+
+    def _parsed(self, order: str | None) -> tuple["RawColumn", str | None]:
+        if self.cells.dtype != object or not (texts := self._texts()):
+            return self, order
+        dates, order = read_dates(self.name, texts, order)
+        cells = (dates.get(cell) if isinstance(cell, str) else cell for cell in self.cells)
+        return RawColumn(self.name, np.fromiter(cells, object, len(self.cells))), order
 
     def categories(self, wanted: bool | None = None) -> list[str] | None:
         """The sorted labels, or None for numbers. `wanted` is the user's word on which it is."""
         if self.cells.dtype != object and not wanted:
             return None
-        values = [value for value in self._distinct() if not is_missing(value)]
+        values = [value for value in self._distinct() if not is_blank(value)]
         if wanted is False and all(number_of(value) is not None for value in values):
             return None
         if not (wanted or self.declared_category) and self._holds_numbers(values):
             return None
-        labels = sorted({label_of(value) for value in values})
+        labels = sorted_labels({label_of(value) for value in values})
         if (longest := max(map(len, labels), default=0)) > _LONGEST:
             raise ValueError(
                 f"Column {self.name} has a cell of {longest:,} characters, and the limit is "
@@ -101,7 +128,10 @@ class RawColumn:
         """The cells as floats."""
         if self.cells.dtype.kind == "f":
             return self.cells
-        lookup = {value: number_of(value) for value in self._distinct()}
+        lookup = {
+            value: number_of(TRUTH_VALUES.get(str(value).strip().lower(), value))
+            for value in self._distinct()
+        }
         for value, number in lookup.items():
             if number is None:
                 raise ValueError(
@@ -110,11 +140,9 @@ class RawColumn:
                 )
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
-    def codes(self, positions: dict[str, int]) -> np.ndarray:
-        """Each cell's label's position: -1 if it has none, and NaN for a gap."""
-        values = self._distinct()
-        codes = [np.nan if is_missing(one) else positions.get(label_of(one), -1) for one in values]
-        lookup = dict(zip(values, codes, strict=True))
+    def codes(self, code_of: Callable[[Any], float]) -> np.ndarray:
+        """Each cell's code."""
+        lookup = {value: code_of(value) for value in self._distinct()}
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
 
     def _distinct(self) -> list[Any]:
@@ -138,6 +166,8 @@ class RawColumn:
         """Tell numbers from labels, and refuse numbers or dates that were read as text."""
         text = [value for value in values if not isinstance(value, NUMBER_TYPES)]
         words, many = [value for value in text if number_of(value) is None], len(values) > _FEW
+        if not text and len(set(map(float, values))) < 0.9 * len(values):
+            return False  # ids that differ only past a float's last digit
         if not words:
             return len(text) < len(values) or not self._are_codes(text, many)
         if many and len(words) > 3:
@@ -171,9 +201,13 @@ class RawColumn:
 
 def number_of(value: Any) -> float | None:
     """A cell as a float, or None if it is no number. A blank is a gap."""
-    if is_missing(value) or (isinstance(value, str) and not value.strip()):
+    if is_blank(value):
         return np.nan
     try:
         return None if isinstance(value, np.datetime64 | np.timedelta64) else float(value)
     except (TypeError, ValueError):
         return None
+
+
+def _fits_floats(integers: np.ndarray) -> bool:
+    return bool(np.abs(integers.astype(float)).max(initial=0) < 2**53)

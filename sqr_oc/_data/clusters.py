@@ -52,8 +52,8 @@ def find_clusters(
     used = [j for j, one in enumerate(columns) if one.scale or one.indicators][:_MOST_COLUMNS]
     table = np.asarray(cells[rows], float)
     search = _Search(columns, used, table, y[rows].clip(-4, 4), rng)
-    time = search.time()
-    group = search.group(time)
+    group = search.group()
+    time = search.time(group)
     return Clusters(group, time, group is None and time is None and search.in_row_order())
 
 
@@ -78,11 +78,9 @@ class _Search:
     y: np.ndarray
     rng: np.random.Generator
 
-    def group(self, time: int | None) -> int | None:
+    def group(self) -> int | None:
         """The column whose values cluster the errors most."""
-        able = [
-            j for j in self.used if j != time and self.columns[j].kind in ("number", "category")
-        ]
+        able = [j for j in self.used if self.columns[j].kind in ("number", "category")]
         screened = {j: self._roughness(j) for j in able}
         # Among columns that mark the same groups, the name comes before the measurements.
         order = sorted(able, key=lambda j: (-round(screened[j], 2), not self._is_whole(j)))
@@ -93,12 +91,16 @@ class _Search:
         }
         return _best(tested)
 
-    def time(self) -> int | None:
+    def time(self, group: int | None) -> int | None:
         """The date, or else the counter, along which the errors wander most."""
         dates = [j for j in self.used if self.columns[j].kind == "date"]
         able = [j for j in dates or self._counters() if not self.columns[j].has_missing]
         able = [j for j in able if self._codes[j].max() + 1 >= _FEWEST_CLUSTERS]
-        screened = {j: intraclass_correlation(self._straight, self._periods(j)) for j in able}
+        able = [j for j in able if group is None or not self._is_fixed(j, self._codes[group])]
+        left = self._straight
+        for codes in (self._codes[j] for j in self.used if self.columns[j].kind == "category"):
+            left = left - (np.bincount(codes, left) / (np.bincount(codes) + 3))[codes]
+        screened = {j: intraclass_correlation(left, self._periods(j)) for j in able}
         order = sorted(able, key=lambda j: -screened[j])[:_MOST_CANDIDATES]
         return _best({j: self._forward(j) for j in order if dates or screened[j] > _LEAST_ICC / 10})
 
@@ -134,6 +136,12 @@ class _Search:
     def _is_whole(self, j: int) -> bool:
         return bool((np.nan_to_num(self.cells[:, j]) % 1 == 0).all())
 
+    def _is_fixed(self, j: int, clusters: np.ndarray) -> bool:
+        """Whether a number has one value in each cluster."""
+        one = np.empty(clusters.max() + 1)
+        one[clusters] = self.cells[:, j]
+        return bool(np.mean(one[clusters] == self.cells[:, j]) > 0.9)
+
     def _roughness(self, j: int) -> float:
         """The ICC by value, or 0 if neighbouring values agree, as on a smooth curve."""
         codes = self._codes[j]
@@ -151,7 +159,10 @@ class _Search:
             steps = np.diff(np.unique(x[~np.isnan(x)]))
             if len(steps) < 2 or np.mean(x > 0.1 * x.min() + 0.9 * x.max()) < 0.03:
                 continue
-            if _is_sorted(x) or np.isclose(steps, np.median(steps), 0.1, 0).mean() > 0.7:
+            step = np.median(steps)
+            # Steps of 0.1 or 0.01 are a measurement's precision.
+            decimal = np.isclose(step, 10.0 ** np.arange(-6, 0), 0.01, 0).any()
+            if _is_sorted(x) or (np.isclose(steps, step, 0.1, 0).mean() > 0.7 and not decimal):
                 yield j
 
     def _periods(self, j: int) -> np.ndarray:

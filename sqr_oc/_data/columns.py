@@ -10,7 +10,7 @@ import numpy as np
 from sqr_oc._data import times
 from sqr_oc._data.cells import RawColumn, number_of
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
-from sqr_oc._data.labels import NUMBER_TYPES, folded, label_of, warn_of_spellings
+from sqr_oc._data.labels import NUMBER_TYPES, folded, is_missing, label_of
 from sqr_oc._data.sparse_cells import SparseCells
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import chunks
@@ -28,9 +28,10 @@ class Column:
     # How it is read.
     name: str | None
     kind: Literal["number", "category", "date", "duration", "time"] = "number"
-    categories: list[str] | None = None  # sorted; a cell holds its label's position here
+    categories: list[str] | None = None  # a cell holds its label's position here
     numbered: bool = False  # whether the categories came as numbers
     zone: str | None = None  # a date's cell is its seconds since 1970 on this zone's clock
+    date_order: str | None = None  # such as "dmy", if dates came as text that showed it
 
     # How it is encoded.
     centre: float = 0.0
@@ -41,6 +42,7 @@ class Column:
     cycles: list[str] = field(default_factory=list)  # of a date: its day, week or year
     periods: tuple[float, ...] = ()  # of waves that the target follows, in the cells' units
     recurring: np.ndarray | None = None  # sorted numbers that each get a mean, as categories do
+    serial: bool = False  # whether it numbers the rows, each once
     idle: bool = False  # in a wide table, whether it shows no sign of moving the target
     direction: int = 0  # 1 or -1 if predictions must rise or fall with it
 
@@ -72,12 +74,31 @@ class Column:
     def read(self, raw: RawColumn) -> np.ndarray:
         """The cells of this column. A category that `fit` did not see has code -1."""
         if self.categories is not None:
-            codes = raw.codes(self.positions)
+            codes = raw.codes(self.code_of)
             self._check_unseen(raw.name, dict.fromkeys(raw.cells[codes < 0]))
             return codes
         if self.is_empty:
             return np.full(len(raw.cells), np.nan)
-        return raw.numbers() if self.kind == "number" else raw.seconds(self.kind, self.zone)
+        if self.kind == "number":
+            return raw.numbers()
+        return raw.seconds(self.kind, self.zone, self.date_order)
+
+    def fold(self, label: str) -> str:
+        """The form that all spellings of a label share."""
+        return folded(label, self.numbered)
+
+    def code_of(self, value: Any) -> float:
+        """That of the label as it is spelled, or else of the only one that folds as it does."""
+        if is_missing(value):
+            return np.nan
+        if (label := label_of(value)) in self.positions:
+            return self.positions[label]
+        return self.folded_positions.get(self.fold(label), -1) if label.strip() else np.nan
+
+    @property
+    def is_identifier(self) -> bool:
+        """Whether it names single rows, so that a new row's cell can say nothing."""
+        return self.serial or self.categories == []
 
     def value_of(self, cell: float) -> Any:
         """What a user's table holds where the cells hold `cell`."""
@@ -92,7 +113,7 @@ class Column:
         flags = {
             self.zone: self.zone,
             "also as labels": self.recurring is not None,
-            "gaps": self.has_missing,
+            "missing values": self.has_missing,
             "not used": not (self.scale or self.indicators),
         }
         notes += [str(note) for note, applies in flags.items() if applies]
@@ -103,15 +124,12 @@ class Column:
         return {number_of(label): label for label in self.categories or [] if len(label) < 16}
 
     @cached_property
-    def _folded(self) -> dict[str, str]:
-        return {folded(label): label for label in self.categories or []}
-
-    def check_spellings(self, name: str) -> None:
-        """Warn if two of the categories may be one."""
-        for label in self.categories or []:
-            if (other := self._folded[folded(label)]) != label:
-                remedy = " If not, list the column in categorical_features."
-                return warn_of_spellings(name, label, other, remedy)
+    def folded_positions(self) -> dict[str, int]:
+        """Each folded label's code, or -1 if it could be several."""
+        found: dict[str, int] = {}
+        for code, form in enumerate(map(self.fold, self.categories or [])):
+            found[form] = -1 if form in found else code
+        return found
 
     def _check_unseen(self, name: str, unseen: Collection[Any]) -> None:
         for value in unseen:
@@ -121,9 +139,6 @@ class Column:
                     f"{self._spellings[number]!r}, as when a code loses a leading zero by being "
                     "read as a number. Read it as text both times, as with read_csv(dtype=str)."
                 )
-        for label in map(label_of, unseen):
-            if known := self._folded.get(folded(label)):
-                return warn_of_spellings(name, known, label)
 
 
 @saved_as("columns")
@@ -155,14 +170,14 @@ class Columns:
         if any(wanted) or not is_numeric_array(X):
             for j, (column, raw) in enumerate(zip(records, raw_columns(X), strict=True)):
                 labelled = wanted[j] or (raw.declared_category and j != time)
+                if not labelled:
+                    raw, column.date_order = raw.with_dates_read(strict=j == time)
                 if not labelled and (kind := raw.time_kind()):
                     column.kind, column.zone = kind, raw.zone
                 elif j != time:
                     column.numbered = isinstance(raw.first(), NUMBER_TYPES)
                     column.categories = raw.categories(wanted[j])
                     column.kind = "number" if column.categories is None else "category"
-                    if not labelled:
-                        column.check_spellings(raw.name)
                 elif number_of(raw.first()) is None:
                     raise ValueError(
                         f"time_column {raw.name} holds text, such as {raw.first()!r}, whose order "
@@ -189,6 +204,11 @@ class Columns:
     def categorical(self) -> list[int]:
         """The positions of the columns of categories."""
         return [j for j, column in enumerate(self) if column.kind == "category"]
+
+    @cached_property
+    def identifiers(self) -> list[int]:
+        """The positions of the columns that name single rows."""
+        return [j for j, column in enumerate(self) if column.is_identifier]
 
     @cached_property
     def _all_numbers(self) -> bool:

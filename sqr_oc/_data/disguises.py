@@ -1,4 +1,6 @@
-"""Notice text that hides numbers or dates. It is never parsed: "1,234" has two readings."""
+"""Notice text that hides numbers or times, and has no sure reading.
+
+A number with marks is never parsed: "1,234" has two readings."""
 
 import re
 import unicodedata
@@ -12,18 +14,10 @@ _NUMBER = re.compile(
 )
 # Units that can follow a whole number with no space. Other letters there make a code, as in "12B".
 _JOINED = re.compile(r"[%¤°'\"‰+].*|[kKM]|[kmμ]?[gmlsW]|cm|km/h|kWh?|[KMGT]B|lbs?|oz|ft|min|h|m2")
-_DAY, _YEAR = r"[0-3]?\d", r"(?:1[6-9]|2[01])\d\d"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,3}:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?"
+# What `date_text` leaves: a month in another language, a zone's short name, a length of time.
 _DATE = re.compile(
-    rf"(?:[^\W\d]{{2,10}}\.?,? )?(?:{_YEAR}[-/.年][01]?\d[-/.月]{_DAY}日?"
-    rf"|{_DAY}(?P<mark>[-/]|\. ?){_DAY}(?P=mark)(?:{_YEAR}|\d\d)"
-    rf"|{_DAY}(?:st|nd|rd|th)?[-/. ]*(?:de )?[^\W\d]{{3,10}}[-/., ]*(?:de )?{_YEAR}"
-    rf"|{_DAY}[-/ ]?{_MONTH}(?:[-/ ]?\d\d)?|{_MONTH} {_DAY}(?:st|nd|rd|th)?,? (?:{_YEAR}|\d\d)"
-    rf"|{_MONTH}[-/ ](?:{_YEAR}|\d\d)|{_YEAR}[-/ ]?(?:q[1-4]|w[0-5]\d)|q[1-4][-/ ]{_YEAR}"
-    rf"|{_YEAR}[-/][01]\d|[01]?\d/{_YEAR}|(?:-?\d+ days?,? \+?)?{_CLOCK}(?: ?[ap]m)?)"
-    rf"(?:[ T,]+{_CLOCK}.*)?",
-    re.IGNORECASE,
+    r"(?:\w+\W+)?\d\d?\W+(?:de )?[^\W\d]{3,10}\W+(?:de )?[12]\d{3}"
+    r"|(?:.*\d.{0,7}\s\+?)?\d{1,3}:[0-5]\d(?::[0-5]\d\S*)?(?: [A-Z]{2,5})?"
 )
 
 

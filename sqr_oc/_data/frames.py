@@ -22,7 +22,7 @@ def as_table(X: Any) -> Any:
     if hasattr(X, "npartitions") or kinds.is_polars_lazyframe(X):
         raise TypeError("X is a lazy table. Pass X.compute() or X.collect().")
     if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(float), np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     elif sparse.issparse(X) and X.ndim == 2:
         X = SparseCells(X)
     elif not (is_frame(X) or isinstance(X, SparseCells)):
@@ -73,6 +73,12 @@ def raw_columns(X: Any) -> Iterator[RawColumn]:
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """Some rows of a frame, an array, a tensor, a sparse matrix or a list."""
+    if kinds.is_pyarrow_table(X):
+        import pyarrow as pa
+
+        # Arrow cannot take rows of a string view.
+        views = {field.name for field in X.schema if str(field.type) == "string_view"}
+        X = X.cast(pa.schema(f.with_type(pa.string()) if f.name in views else f for f in X.schema))
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[rows].to_native()
     if sparse.issparse(X):
@@ -129,9 +135,12 @@ def crossed(first: Any, second: Any, from_first: np.ndarray) -> Any:
     if not is_frame(first):
         return np.where(from_first, first, second)
     one, other = (nw.from_native(part, eager_only=True) for part in (first, second))
-    both, rows = nw.concat([one, other.select(one.columns)]), np.arange(len(one))
+    both, rows = (
+        nw.concat([one, other[:, [other.columns.index(name) for name in one.columns]]]),
+        np.arange(len(one)),
+    )
     columns = [
-        nw.maybe_reset_index(both.select(nw.nth(j))[np.where(flags, rows, rows + len(rows))])
+        nw.maybe_reset_index(both[:, [j]][np.where(flags, rows, rows + len(rows))])
         for j, flags in enumerate(from_first.T)
     ]
     return nw.concat(columns, how="horizontal").to_native()

@@ -26,7 +26,7 @@ class KnownGroups:
     values: np.ndarray  # sorted
     traits: np.ndarray  # columns
     means: np.ndarray  # (values + 1, traits)
-    tolerances: np.ndarray
+    tolerances: np.ndarray  # in the same shape
 
     @classmethod
     def of(cls, columns: Columns, cells: np.ndarray, j: int) -> "KnownGroups":
@@ -40,21 +40,16 @@ class KnownGroups:
         which, counts = which[rows], np.bincount(which[rows], minlength=len(values) + 1)
         whole = np.array_equal(values, values.round())
         names = columns[j].kind == "category" or (whole and np.ptp(values) < 2 * len(values))
-        for k, column in enumerate(
-            [] if names or not len(rows) else columns.records[:_MOST_COLUMNS]
-        ):
-            if k != j and column.scale and not column.has_missing:
-                x = np.asarray(cells[:, k], float)[rows]
-                means = np.bincount(which, x, len(counts)) / counts.clip(min=1)
-                departures = (x - means[which]) * counts[which] / (counts[which] - 1)
-                # Values that two training groups share must not widen the tolerance.
-                usual = 3 * np.quantile(np.abs(departures), 0.7)
-                if usual**2 / 9 < _WITHIN * x.var():
-                    tolerance = usual + 1e-6 * (np.abs(x).max() + column.scale)
-                    found.append((tolerance / column.scale, k, means, tolerance))
+        for k, column in enumerate(columns.records[:_MOST_COLUMNS]):
+            if not names and len(rows) and k != j and column.scale and not column.has_missing:
+                trait = _trait(np.asarray(cells[:, k], float)[rows], which, counts)
+                found += [(trait[0], k, *trait[1:])] if trait else []
         found = sorted(found, key=lambda trait: trait[0])[:_MOST_TRAITS]
         traits, means, tolerances = (np.array([one[i] for one in found]) for i in (1, 2, 3))
-        return cls(j, values, traits.astype(int), means.reshape(-1, len(counts)).T, tolerances)
+        shape = len(traits), len(counts)
+        return cls(
+            j, values, traits.astype(int), means.reshape(shape).T, tolerances.reshape(shape).T
+        )
 
     def flags(self, cells: Any) -> Any:
         """`(n, 1)`."""
@@ -62,9 +57,26 @@ class KnownGroups:
         known = (which < len(self.values))[:, None]
         if not len(self.traits):
             return known
-        departures = (cells[:, self.traits] - take(self.means, which)) / self.tolerances
+        departures = cells[:, self.traits] - take(self.means, which)
+        departures = departures / take(self.tolerances, which)
         departures = np.where(np.isnan(departures), 0.0, np.clip(departures, -1e6, 1e6))
         return known & (np.square(departures).mean(axis=1, keepdims=True) <= 1)
+
+
+def _trait(
+    x: np.ndarray, which: np.ndarray, counts: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray] | None:
+    """If x describes groups: how loosely, and each group's mean and tolerance."""
+    means = np.bincount(which, x, len(counts)) / counts.clip(min=1)
+    departures = (x - means[which]) * counts[which] / (counts[which] - 1)
+    # A value that two training groups share widens its own tolerance, and not the others'.
+    usual = np.quantile(np.abs(departures), 0.7)
+    slack = 1e-6 * (np.abs(x).max() + x.std())
+    sometimes_moves = usual < slack < np.quantile(np.abs(departures), 0.97)
+    if sometimes_moves or usual**2 >= _WITHIN * x.var():
+        return None
+    own = np.sqrt(np.bincount(which, departures**2, len(counts)) / counts.clip(min=1))
+    return usual / x.std(), means, 3 * usual + 2 * own + slack
 
 
 def _present(columns: Columns, j: int, cells: np.ndarray) -> np.ndarray:
@@ -79,6 +91,8 @@ def column_of_groups(columns: Columns, cells: np.ndarray, ranks: np.ndarray) -> 
     for j, column in enumerate(columns.records[:_MOST_COLUMNS]):
         x = np.asarray(cells[:, j], float)
         named = column.kind == "category" or (column.kind == "number" and (x == x.round()).all())
-        if named and (x == x[first][which]).all() and len(np.unique(x[first])) == len(first):
+        kept = x[first][_present(columns, j, x[first])]  # rare labels are pooled
+        one_each = len(np.unique(kept)) == len(kept) >= np.sum(counts >= FEWEST_ROWS)
+        if named and one_each and (x == x[first][which]).all():
             return j
     return None

@@ -1,8 +1,9 @@
 """Python values as labels: of categories, groups or strata."""
 
 import datetime
+import re
 import unicodedata
-import warnings
+from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -13,6 +14,7 @@ NUMBER_TYPES = (Real, Decimal, np.bool_)
 TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 # Nothing is stored of a label, a leaf or a group that has fewer rows than this.
 FEWEST_ROWS = 3
+TRUTH_VALUES = {"false": "0", "true": "1"}
 _EXACT = 2.0**24  # float32 has every whole number up to this
 
 
@@ -24,6 +26,8 @@ def as_labels(x: Any) -> Any:
 
 def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndarray]:
     """The distinct labels of a vector, in order, and each row's position among them."""
+    if np.ma.is_masked(values):
+        values = values.tolist()  # with None for what is masked
     values = np.asarray(values, None if hasattr(values, "dtype") else object)
     values = values[:, 0] if values.shape == (n_rows, 1) else values
     if values.shape != (n_rows,):
@@ -63,17 +67,19 @@ def label_of(value: Any) -> str:
     return str(value)
 
 
-def folded(label: str) -> str:
-    """One form for the ways in which people type a label: any case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+def is_blank(value: Any) -> bool:
+    """Whether a cell is missing, or is text with nothing in it."""
+    return is_missing(value) or (isinstance(value, str) and not value.strip())
 
 
-def warn_of_spellings(name: str, first: str, second: str, remedy: str = "") -> None:
-    """Say that two labels may be one. They are not joined, since in a code the case can matter."""
-    warnings.warn(
-        f"Column {name} has the labels {first!r} and {second!r}, which differ only in case, "
-        "spacing or Unicode form, and are read as different. If they are the same, spell them one "
-        f"way, as with str.strip().str.lower().{remedy}",
-        UserWarning,
-        stacklevel=2,
-    )
+def folded(label: str, numbered: bool = False) -> str:
+    """One form for a label in any case, spacing or Unicode form, and for a number in any type."""
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    if numbered and re.fullmatch(r"-?\d*\.\d+(e-\d+)?", label):
+        return str(np.float32(label))
+    return TRUTH_VALUES.get(label, label)
+
+
+def sorted_labels(labels: Iterable[str]) -> list[str]:
+    """In an order that their spelling does not change."""
+    return sorted(labels, key=lambda label: (folded(label), label))

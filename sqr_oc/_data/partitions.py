@@ -1,5 +1,6 @@
 """A Dask table whose partitions stay on the workers. Only a sample of its rows comes to `fit`."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, raw_columns, take_rows
+from sqr_oc._data.labels import label_of, sorted_labels
 from sqr_oc._support.chunks import sample_rows
 
 _SAMPLE = 100_000
@@ -111,14 +113,24 @@ class Partitions:
         labelled = dict.fromkeys(parts[0].select_dtypes("category"), "category")
         return rows, pd.concat(parts).astype(labelled)
 
-    def with_all_labels(self, columns: Columns) -> Columns:
-        """The sample's records, with the categories of every partition."""
-        found = self.collect(_labels, [columns.categorical] * len(self.rows))
+    def with_all_labels(self, columns: Columns, fewest: int) -> Columns:
+        """The sample's records, with each label that has the `fewest` rows in all partitions."""
+        found = self.collect(_count_labels, [columns] * len(self.rows))
         records = list(columns)
-        for j, labels in zip(columns.categorical, zip(*found, strict=True), strict=True):
-            records[j] = replace(records[j], categories=sorted(set().union(*labels)))
+        for j, parts in zip(columns.categorical, zip(*found, strict=True), strict=True):
+            counts = sum(parts, Counter())
+            labels = sorted_labels(label for label, count in counts.items() if count >= fewest)
+            records[j] = replace(records[j], categories=labels)
         return replace(columns, records=records)
 
 
-def _labels(table: Any, positions: list[int]) -> list[list[str] | None]:
-    return [raw.categories(True) for j, raw in enumerate(raw_columns(table)) if j in positions]
+def _count_labels(table: Any, columns: Columns) -> list[Counter[str]]:
+    """Each under the sample's spelling, if the sample had it."""
+    found = []
+    for column, raw in zip(columns, raw_columns(table), strict=True):
+        if column.categories is not None:
+            found.append(counts := Counter[str]())
+            for value, count in Counter(raw.cells).items():
+                if not np.isnan(code := column.code_of(value)):
+                    counts[column.categories[int(code)] if code >= 0 else label_of(value)] += count
+    return found

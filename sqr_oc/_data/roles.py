@@ -55,11 +55,11 @@ def _by_new_categories(
     known = codes >= 0
     if not splits.dependence.declared:
         counts = np.bincount(codes[known & own].astype(int))
-        alone = np.count_nonzero(counts == 1)
+        alone = np.count_nonzero(counts == 1) + np.sum(own & (codes < 0))
         return replace(column, closed=bool(alone < max(_OPEN_SHARE * own.sum(), 2)))
     new = np.concatenate(
         [
-            ~np.isin(codes[held], codes[train])[~np.isnan(codes[held])]
+            ~np.isin(codes[held], codes[train & known])[~np.isnan(codes[held])]
             for train, held in splits.held_out
         ]
     )

@@ -1,13 +1,13 @@
 """Dates, durations and times of day as seconds. A date counts from 1970 on its local clock."""
 
 import datetime
+from collections.abc import Iterable
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from sqr_oc._data.labels import is_missing
+from sqr_oc._data.labels import is_blank
 
 TimeKind = Literal["date", "duration", "time"]
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -24,11 +24,25 @@ def kind_of(cell_type: type) -> TimeKind | None:
     return "date" if dated else None
 
 
-def local(series: nw.Series[Any], zone: str | None) -> np.ndarray:
-    """A series of dates as the clock showed them: in `zone`, if both have one."""
-    if getattr(series.dtype, "time_zone", None):
-        series = (series.dt.convert_time_zone(zone) if zone else series).dt.replace_time_zone(None)
-    return series.to_numpy()
+def zone_of(cells: Iterable[Any]) -> str | None:
+    """The name of these dates' zone. If it has none, their least offset from UTC stands for it."""
+    offsets = set()
+    for cell in cells:
+        if isinstance(cell, datetime.datetime) and cell.tzinfo:
+            if name := getattr(cell.tzinfo, "key", None) or getattr(cell.tzinfo, "zone", None):
+                return name
+            offsets.add(cell.utcoffset() or datetime.timedelta())
+    return str(datetime.timezone(min(offsets))) if offsets else None
+
+
+def on_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
+    """Seconds in UTC as the clock of a zone showed them."""
+    # Clocks change only at a quarter of an hour.
+    starts, which = np.unique(np.nan_to_num(seconds) // 900 * 900, return_inverse=True)
+    clock, epoch = _zone(zone), _EPOCH.replace(tzinfo=datetime.UTC)
+    moments = ((epoch + datetime.timedelta(seconds=start)).astimezone(clock) for start in starts)
+    offsets = np.array([moment.utcoffset() for moment in moments], "timedelta64[s]")
+    return seconds + offsets.astype(float)[which]
 
 
 def array_seconds(times: np.ndarray) -> np.ndarray:
@@ -39,7 +53,7 @@ def array_seconds(times: np.ndarray) -> np.ndarray:
 
 def cell_seconds(value: Any, zone: str | None) -> float:
     """For one cell of any kind of time."""
-    if is_missing(value):
+    if is_blank(value):
         return np.nan
     if isinstance(value, np.generic):
         return array_seconds(np.array([value])).item()

@@ -13,6 +13,7 @@ from sqr_oc._data.frames import as_table, drop_unweighted
 from sqr_oc._data.keys import label_keys
 from sqr_oc._data.labels import read_labels
 from sqr_oc._data.partitions import Partitions
+from sqr_oc._data.pooling import pooled
 from sqr_oc._data.sparse_cells import stacked
 from sqr_oc._estimators.config import Config
 from sqr_oc._estimators.fitted import Fitted, Progress
@@ -20,6 +21,7 @@ from sqr_oc._features.shards import Shards
 from sqr_oc._support.vectors import read_censored, read_weights, targets_of
 from sqr_oc.exceptions import CalibrationWarning
 
+_MOST_TARGETS = 100
 _NOT_ON_DASK = (
     *("partial_fit", "warm_start", "time_column", "cv", "base_estimator", "censored", "X_val"),
 )
@@ -110,6 +112,11 @@ def read_dataset(
     X, y, weights = drop_unweighted(X, targets_of(y, len(X)), sample_weight)
     censored_rows = read_censored(censored, (len(kept), *y.shape[1:]))[kept]
     y = reader._read_target(y, "y").reshape(len(y), -1)
+    if y.shape[1] > _MOST_TARGETS:
+        raise ValueError(
+            f"y has {y.shape[1]} targets, and the limit is {_MOST_TARGETS}. Fit them in sets, or "
+            "stack them in one long table with a column that names the target."
+        )
     if start and y.shape[1] != len(start.outputs):
         raise ValueError(
             f"y has {y.shape[1]} target(s), but the last fit had {len(start.outputs)}."
@@ -129,7 +136,10 @@ def read_dataset(
         if start
         else with_directions(reader._learn_columns(X, config.time_column), config.monotonic_cst)
     )
-    columns = shards.partitions.with_all_labels(columns) if shards else columns
+    if shards:
+        cells, everyone = reader._read_cells(X, columns), np.ones(len(y), bool)
+        columns, _ = pooled(columns, cells, y[:, 0], everyone, 1)
+        columns = shards.partitions.with_all_labels(columns, config.fewest_rows)
     cells, n_given = reader._read_cells(X, columns), 0
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together. Pass both, or neither.")

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._estimators.presets import PRESETS, Preset
 from sqr_oc._support import parameters as rules
 from sqr_oc._torch.settings import NetworkConfig
@@ -21,6 +22,7 @@ RULES = {
     "calibrate": rules.FLAG,
     "false_alarm_rate": rules.RATE,
     "time_column": rules.COLUMN.or_else(None),
+    "store_rows": rules.FLAG,
     "warm_start": rules.FLAG,
     "verbose": rules.VERBOSITY,
 }
@@ -39,6 +41,7 @@ class Config(NetworkConfig):
     monotonic_cst: Any
     time_column: str | int | None
     cv: Any
+    store_rows: bool
     warm_start: bool
     random_state: Any
     base_estimator: Any = None
@@ -46,6 +49,11 @@ class Config(NetworkConfig):
     def __post_init__(self) -> None:
         if self.monotonic_cst is not None and self.head == "level_input":
             raise ValueError("monotonic_cst cannot be combined with head='level_input'. Drop one.")
+
+    @property
+    def fewest_rows(self) -> int:
+        """How many rows a stored label, or a stored statistic of y, must rest on."""
+        return 1 if self.store_rows else FEWEST_ROWS
 
     @property
     def reach(self) -> float:

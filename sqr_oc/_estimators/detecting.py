@@ -16,7 +16,9 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.copies import Identities, Seen, identify
 from sqr_oc._data.dependence import read_dependence
 from sqr_oc._data.frames import as_table, is_frame, take_rows
+from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._data.measure import measure
+from sqr_oc._data.pooling import pooled
 from sqr_oc._data.roles import with_roles
 from sqr_oc._data.sparse_cells import stacked
 from sqr_oc._data.splits import Splits, make_splits
@@ -150,7 +152,12 @@ def _read_table(
     ):
         with contextlib.suppress(*([] if needed else [TypeError, ValueError])):
             columns = detector._learn_columns(as_table(parts[0]), time_column)
-            cells = [detector._read_cells(part, columns) for part in parts]
+            cells = [detector._read_cells(parts[0], columns)]
+            fewest = 1 if detector.store_rows else FEWEST_ROWS
+            columns, cells[0] = pooled(
+                columns, cells[0], None, np.ones(len(cells[0]), bool), fewest
+            )
+            cells += [detector._read_cells(part, columns) for part in parts[1:]]
             return measure(columns, cells[0], rng), cells
     return None, []
 

@@ -81,6 +81,8 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     categorical_features, time_column, cv : optional
         As in `SQRRegressor`. The last two hold for a regressor as the featurizer too, as its own
         do here.
+    store_rows : bool, default=False
+        Keep the names of labels that fewer than three rows have.
     random_state : int or NumPy generator, optional
         The seed.
 
@@ -129,6 +131,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
+        store_rows: bool = False,
         random_state: Any = None,
     ) -> None:
         self.featurizer = featurizer
@@ -145,6 +148,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
+        self.store_rows = store_rows
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:

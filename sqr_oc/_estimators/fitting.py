@@ -4,13 +4,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sqr_oc._calibration.links import TargetLinks, link_targets
 from sqr_oc._calibration.output import Calibrated
 from sqr_oc._calibration.specialist import Specialist
+from sqr_oc._data.copies import identify
 from sqr_oc._data.copula import Copula
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.measure import measure
+from sqr_oc._data.pooling import pooled
 from sqr_oc._estimators.base_estimator import Base, fit_base
 from sqr_oc._estimators.config import Config
 from sqr_oc._estimators.fitted import Fitted
@@ -32,6 +35,7 @@ class Result(NamedTuple):
 
 def fit(config: Config, data: Dataset, seed: int, batch: bool, shards: Shards | None) -> Result:
     """Learn everything from these rows."""
+    data = data if shards else _pooled(config, data, seed)
     data = _measured(data, shards, np.random.default_rng(seed))
     targets = _codings(config, data, np.random.default_rng(seed))
     plan, planned = with_specialists(Plan(config, data, targets, seed, batch, shards=shards))
@@ -76,6 +80,17 @@ def _add_specialists(calibrated: list[Calibrated], planned: Planned) -> None:
             main.output.specialists.append(specialist)
 
 
+def _pooled(config: Config, data: Dataset, seed: int) -> Dataset:
+    """With the labels that may be kept. Copies of a row count as one."""
+    if not data.columns.categorical:
+        return data
+    columns = _measured(data, None, np.random.default_rng(seed)).columns
+    own = identify(columns, data.cells, rankdata(data.Y, "dense", axis=0)).originals()
+    own[len(data.kept) :] = False
+    columns, cells = pooled(data.columns, data.cells, data.Y[:, 0], own, config.fewest_rows)
+    return replace(data, columns=columns, cells=cells)
+
+
 def _measured(data: Dataset, shards: Shards | None, rng: np.random.Generator) -> Dataset:
     """With each column's scale and range."""
     columns = data.columns
@@ -111,7 +126,7 @@ def _assembled(plan: Plan, calibrated: list[Calibrated], base: Base | None) -> F
         familiarity=Familiarity.fit(cells, columns, splits, plan.originals, rng),
         progress=plan.progress,
         copula=Copula.of(columns, cells, rng),
-        baseline=Baseline.of(columns, cells, splits, rng),
+        baseline=Baseline.of(columns, cells, splits, rng, plan.data.weights),
         links=_links(calibrated, plan.data.names, rng),
         base=base,
     )

@@ -104,12 +104,15 @@ class Plan:
     def progress(self) -> Progress:
         """What a later call must know."""
         data, before = self.data, self.earlier.progress if self.earlier else None
+        seen = before.seen if before else Seen()
+        if self.batch or self.config.store_rows:
+            seen = seen.plus(self.identities.keys[data.training])
         return Progress(
             self.seed,
             self.n_rows + (before.n_seen if before else 0),
             self.config.architecture,
             self.n_members,
-            (before.seen if before else Seen()).plus(self.identities.keys[data.training]),
+            seen,
             grouped=data.dependence.ranks is not None,
             in_blocks=data.dependence.groups is not None and data.dependence.ranks is None,
             weighted=bool(np.ptp(data.weights[data.training]) or (before and before.weighted)),
@@ -133,7 +136,8 @@ class Plan:
         rows = data.training if own.all() else np.flatnonzero(own)
         stated, rng = data.dependence, np.random.default_rng(self.seed)
         same = not stated.declared or (stated.times is not None and stated.groups is None)
-        return screened(columns, data.cells[rows], coded[rows], rng, same_units=same)
+        fewest = self.config.fewest_rows
+        return screened(columns, data.cells[rows], coded[rows], rng, same_units=same, fewest=fewest)
 
     def encode(self, derived: np.ndarray | None = None) -> Rows:
         """The rows with their encoders fitted. `derived` is a base estimator's centres."""
@@ -160,8 +164,9 @@ class Plan:
         networks = learner.fit(rows, self.splits, self.rng, start)
         if not (members and any(len(split.held) for split in self.splits.held_out)):
             return networks
+        setting = learner, self.rng, n_threads(), self.config.fewest_rows
         trials = (
-            Trial(rows.select_target(j), self.splits, network, learner, self.rng, n_threads())
+            Trial(rows.select_target(j), self.splits, network, *setting)
             for j, network in enumerate(networks)
         )
         return [stacked(trial, members) for trial in trials]

@@ -72,6 +72,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
+        store_rows: bool = False,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -92,6 +93,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
+        self.store_rows = store_rows
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

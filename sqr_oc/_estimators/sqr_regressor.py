@@ -64,6 +64,9 @@ class SQRRegressor(NetworkRegressor):
     cv : int, splitter or list of splits, optional
         The splits to stop, calibrate and judge familiarity on, in place of our own. A number is
         that many of our own, which keep to `groups` and `time_column`.
+    store_rows : bool, default=False
+        Allow labels and forest leaves that hold single training rows. That is sharper on some
+        tables, and a saved model then reveals those rows.
     warm_start : bool, default=False
         Let `fit` start from the last fit's weights, columns and scales.
     device : str or torch.device, default="cpu"
@@ -129,6 +132,7 @@ class SQRRegressor(NetworkRegressor):
         categorical_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
+        store_rows: bool = False,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -151,6 +155,7 @@ class SQRRegressor(NetworkRegressor):
         self.categorical_features = categorical_features
         self.time_column = time_column
         self.cv = cv
+        self.store_rows = store_rows
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

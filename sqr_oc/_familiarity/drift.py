@@ -34,10 +34,17 @@ class Baseline:
     by_unit: np.ndarray  # each column's correlation within a unit
     by_period: np.ndarray  # (periods, columns): the same with time cut into each of `_PERIODS`
     span: float = 0.0
+    # The shares by weight, and their effective sample size, if the rows had weights.
+    weighted: tuple[np.ndarray, float] | None = None
 
     @classmethod
     def of(
-        cls, columns: Columns, cells: np.ndarray, splits: Splits, rng: np.random.Generator
+        cls,
+        columns: Columns,
+        cells: np.ndarray,
+        splits: Splits,
+        rng: np.random.Generator,
+        weights: np.ndarray | None = None,
     ) -> "Baseline":
         """From a sample of the rows."""
         rows = sample_rows(len(cells), min(_ROWS, 200 + 10**7 // len(columns)), rng)
@@ -49,17 +56,23 @@ class Baseline:
             if times is not None
         ]
         marks, shares = np.empty((len(columns), len(_LEVELS))), np.empty((len(columns), _N_TESTS))
+        weights = np.ones(len(rows)) if weights is None else weights[rows]
+        by_weight = np.empty(shares.shape)
         links = np.zeros((1 + len(periods), len(columns)))
         for j, (column, values) in enumerate(zip(columns, sample.T, strict=True)):
             marks[j] = _marks(column, values)
             passed = _passed(column, marks[j], values)
             if column.kind == "category":
-                passed[:, -1] = _alone(values, periods[0] if periods else units)
+                passed[:, -1] |= _alone(values, periods[0] if periods else units)
             shares[j] = passed.mean(axis=0)
+            by_weight[j] = np.average(passed, 0, weights).clip(max=1)
             links[:, j] = [_correlation(passed, labels) for labels in (units, *periods)]
         span = 0.0 if times is None else float(np.ptp(times))
         sizes = _mean_size(splits.units), _mean_size(units)
-        return cls(marks, shares, len(rows), *sizes, links[0], links[1:], span)
+        weighted = (
+            (by_weight, weights.sum() ** 2 / (weights @ weights)) if np.ptp(weights) else None
+        )
+        return cls(marks, shares, len(rows), *sizes, links[0], links[1:], span, weighted)
 
     def test(
         self, columns: Columns, cells: np.ndarray, groups: np.ndarray | None
@@ -79,10 +92,13 @@ class Baseline:
         shares = np.array(
             [_passed(one, self.marks[j], cells[:, j]).mean(axis=0) for j, one in enumerate(columns)]
         )
-        p_values = _fisher(shares, n / theirs[:, None], self.shares, self.n_rows / ours[:, None])
+        # Weights may count rows or only stress them, so a batch must differ under both readings.
+        readings = [(self.shares, self.n_rows), *([self.weighted] if self.weighted else [])]
+        tests = [_fisher(shares, n / theirs[:, None], s, m / ours[:, None]) for s, m in readings]
+        p_values = np.max([test.min(axis=1) for test in tests], axis=0)
         changes = np.abs(np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(self.shares))).max(axis=1)
         worst = (float(part[watched].max(initial=1)) for part in (ours, theirs))
-        found = np.where(watched, np.minimum(_N_TESTS * p_values.min(axis=1), 1), 1)
+        found = np.where(watched, np.minimum(_N_TESTS * p_values, 1), 1)
         return found, changes * watched, (next(worst), next(worst))
 
 

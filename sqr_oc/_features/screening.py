@@ -29,10 +29,12 @@ def screened(
     rng: np.random.Generator,
     *,
     same_units: bool,
+    fewest: int,
 ) -> Columns:
     """The records, with what these rows' coded targets `(n, m)` show of each column.
 
-    Numbers can act as labels only if new rows will come from the `same_units`.
+    Numbers can act as labels only if new rows will come from the `same_units`, and each
+    only if it has the `fewest` rows.
     """
     if len(cells) < _FEWEST_ROWS:
         return columns
@@ -60,9 +62,16 @@ def screened(
             found = [_periods(sample[known, j], y, n_values) for y in targets[rows[known]].T]
             column = replace(column, periods=tuple(found[np.argmax([*map(len, found)])]))
         if same_units and column.watched and n_values < 0.9 * known.sum():
-            column = _by_value(column, cells[:, j].astype(float), targets)
+            column = _by_value(column, cells[:, j].astype(float), targets, fewest)
+        if n_values == len(sample) and column.watched and not column.periods:
+            column = replace(column, serial=_numbers_rows(sample[:, j], targets[rows], len(cells)))
         records[j] = column
     return replace(columns, records=records)
+
+
+def _numbers_rows(x: np.ndarray, targets: np.ndarray, n_rows: int) -> bool:
+    """Whether distinct numbers are whole, nearly fill their range, and say nothing of a target."""
+    return bool((x % 1 == 0).all() and np.ptp(x) < 3 * n_rows and not _screen(x[:, None], targets))
 
 
 def _periods(x: np.ndarray, y: np.ndarray, n_values: int) -> list[float]:
@@ -92,18 +101,18 @@ def _periods(x: np.ndarray, y: np.ndarray, n_values: int) -> list[float]:
     return periods
 
 
-def _by_value(column: Column, x: np.ndarray, targets: np.ndarray) -> Column:
+def _by_value(column: Column, x: np.ndarray, targets: np.ndarray, fewest: int) -> Column:
     """Numbers such as a customer's act as labels: neighbouring values' targets differ."""
     known = ~np.isnan(x)
     values, which, counts = np.unique(as_labels(x[known]), return_inverse=True, return_counts=True)
-    if len(values) > min(_MOST_VALUES, known.sum() / 2):
+    if len(values) > min(_MOST_VALUES, known.sum() / 2) or counts.max() < fewest:
         return column
     for y in targets[known].T:
         means = np.bincount(which, y) / counts
         within = np.sum((y - means[which]) ** 2) / (len(y) - len(values))
         by_chance = within * (1 / counts[:-2] + 4 / counts[1:-1] + 1 / counts[2:])
         if np.mean(np.diff(means, 2) ** 2 / (by_chance + 1e-12)) > 1.3 + 12 / len(values) ** 0.5:
-            return replace(column, recurring=values)
+            return replace(column, recurring=values[counts >= fewest])
     return column
 
 

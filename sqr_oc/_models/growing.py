@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.ensemble import ExtraTreesRegressor
 
+from sqr_oc._data.copies import content_keys
+from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.trees import Boosted, Forest, Tree, Trees
 from sqr_oc._support.chunks import by_chunks, sample_rows
@@ -28,6 +32,7 @@ class Grower:
     rows: Rows
     rng: np.random.Generator
     n_threads: int = 1  # for a forest, whose trees do not depend on it
+    fewest_rows: int = FEWEST_ROWS  # in a leaf
     most_rows: int = _MOST_ROWS
 
     @cached_property
@@ -68,31 +73,45 @@ class Grower:
         # More rows bear more rounds.
         count = round(np.mean(rounds) * (1.15 if len(rounds) > 1 else 1.05))
         booster = self._train(train, y, None, **settings | {"most_rounds": count})
-        return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string())))
+        return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string(), self.fewest_rows)))
 
     def forest(self, train: np.ndarray, n_trees: int, knots: np.ndarray) -> Forest:
-        """Extremely randomised trees, grown until each leaf is one row (Geurts et al., 2006)."""
-        own = np.flatnonzero(train[self.index])
-        own = own[sample_rows(len(own), 2 * _FOREST_ROWS, self.rng)]
-        X, coded = self.X[own], self.rows.targets().take((self.index[own], 0))
-        weights = self.rows.weights[self.index[own]]
+        """Extremely randomised trees (Geurts et al., 2006), whose leaves give a sample of y.
+
+        A leaf holds its rows' mean plus a multiple of their spread, which is the tree's own.
+        """
+        own, weights = self._distinct(train)
+        X, y = self.X[own], self.rows.targets().take((self.index[own], 0)).jittered(self.rng)
         forest = ExtraTreesRegressor(
             n_trees,
-            min_samples_leaf=1 + (len(own) > _FOREST_ROWS),
+            min_samples_leaf=max(self.fewest_rows, 1 + (len(own) > _FOREST_ROWS)),
             max_features=min(max(round(0.6 * X.shape[1]), 8), X.shape[1], _FEATURES_A_BRANCH),
             n_jobs=self.n_threads,
             random_state=int(self.rng.integers(2**31 - 1)),
-        ).fit(X, coded.middle.clip(-6, 6), weights)
+        ).fit(X, y.clip(-6, 6), weights)
 
         def trees() -> Iterator[Tree]:
-            for tree in (member.tree_ for member in forest.estimators_):
-                # The last row written to a leaf stays: one drawn in proportion to its weight.
-                order = np.argsort(-self.rng.exponential(1 / weights))
-                number = tree.threshold.copy()
-                number[tree.apply(X)[order]] = coded.jittered(self.rng)[order]
+            probits = ndtri((np.arange(n_trees) + 0.5) / n_trees)
+            for member, probit in zip(forest.estimators_, probits, strict=True):
+                tree = member.tree_
+                draws = tree.value[:, 0, 0] + probit * np.sqrt(tree.impurity.clip(min=0))
+                number = np.where(tree.children_left < 0, draws, tree.threshold)
                 yield Tree(tree.children_left, tree.children_right, tree.feature, number)
 
         return Forest(Trees.of(self.inputs, trees()), knots)
+
+    def _distinct(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One of each set of equal training rows, and the sets' weights: copies fill no leaf."""
+        own = np.flatnonzero(train[self.index])
+        own = own[sample_rows(len(own), 2 * _FOREST_ROWS, self.rng)]
+        _, first, which = np.unique(self._keys[own], return_index=True, return_inverse=True)
+        return own[first], np.bincount(which, self.rows.weights[self.index[own]])
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        rows = self.rows
+        y = rows.targets().middle[self.index]
+        return content_keys(rows.encoder.columns, rows.cells[self.index], y)
 
     def _train(
         self,
@@ -123,7 +142,7 @@ class Grower:
         most = 2 * _FEATURES_A_TREE / len(self.inputs)
         settings["feature_fraction"] = min(settings["feature_fraction"], most)
         table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
-        stop = lightgbm.early_stopping(min(_PATIENCE, most_rounds // 5), verbose=False)
+        stop = lightgbm.early_stopping(min(_PATIENCE, max(most_rounds // 5, 1)), verbose=False)
         return lightgbm.train(
             settings,
             table,
@@ -142,11 +161,25 @@ class Grower:
         return np.ascontiguousarray(found)
 
 
-def _parse(text: str) -> Iterator[Tree]:
+@cache
+def lightgbm_failure() -> str | None:
+    """Why LightGBM cannot be loaded, if it cannot."""
+    try:
+        import_module("lightgbm")
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def _parse(text: str, fewest_rows: int) -> Iterator[Tree]:
     """The trees of LightGBM's text form, where leaf i is the child ~i."""
-    names = ("left_child", "right_child", "split_feature", "threshold", "leaf_value")
+    names = ("left_child", "right_child", "split_feature", "leaf_count", "threshold", "leaf_value")
     for lines in zip(*(re.findall(rf"\n{name}=(.*)", text) for name in names), strict=True):
-        left, right, feature = (np.array(line.split(), int) for line in lines[:3])
-        number, leaves = np.array(" ".join(lines[3:]).split(), float), np.full(len(left) + 1, -1)
+        left, right, feature, counts = (np.array(line.split(), int) for line in lines[:4])
+        thresholds, values = (np.array(line.split(), float) for line in lines[4:])
+        # LightGBM reckons a leaf's rows by their weight, so one heavy row can pass for several.
+        if len(left) and counts.min() < fewest_rows:
+            values[counts < fewest_rows] = np.average(values, weights=counts)
+        number, leaves = np.r_[thresholds, values], np.full(len(left) + 1, -1)
         left, right = (np.where(side < 0, len(side) + ~side, side) for side in (left, right))
         yield Tree(np.r_[left, leaves], np.r_[right, leaves], np.r_[feature, leaves], number)

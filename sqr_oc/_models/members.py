@@ -1,5 +1,6 @@
 """The members of a blend that are not networks."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import starmap
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._features.rows import Rows
+from sqr_oc._models.growing import lightgbm_failure
 from sqr_oc._models.linear import Line, ridge_lines
 from sqr_oc._models.trial import Candidate, Member, Trial, values_of
 from sqr_oc._support.chunks import by_chunks
@@ -45,6 +47,9 @@ class Boosting(Member):
 
     name = "boosting"
 
+    def supports(self, trial: Trial) -> bool:
+        return super().supports(trial) and can_boost()
+
     def propose(self, trial: Trial) -> Candidate:
         settings = {"objective": "huber", "alpha": _HUBER * trial.usual_error + 1e-9}
         settings |= self.settings
@@ -79,9 +84,20 @@ class QuantileForest(Member):
         return Candidate(held_out, lambda: grow(trial.splits.learned, self.n_trees))
 
 
+def can_boost() -> bool:
+    """Whether LightGBM loads. If not, the user is told what the model loses."""
+    if failure := lightgbm_failure():
+        warnings.warn(
+            f"LightGBM cannot be loaded ({failure}), so the model has no boosted trees, and may "
+            "be less sharp. It needs OpenMP: `brew install libomp` on a Mac, or libgomp on Linux.",
+            stacklevel=2,
+        )
+    return not failure
+
+
 def errors_have_pattern(trial: Trial) -> bool:
     """Whether a few trees can predict the network's errors. A small table is taken on trust."""
-    if len(trial.rows) < _LARGE:
+    if len(trial.rows) < _LARGE or lightgbm_failure():
         return True
     (train, held), rows, model = trial.tests[0], trial.rows, trial.network.model
     grower = replace(trial.grower, most_rows=_PROBE_ROWS)

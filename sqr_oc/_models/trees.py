@@ -115,7 +115,7 @@ class Boosted:
 @saved_as("forest")
 @dataclass
 class Forest:
-    """Each leaf holds one of its rows' targets, so the trees give a sample of a row's own."""
+    """Each leaf holds a draw from its rows' distribution, so the trees give a sample of y."""
 
     trees: Trees
     knots: np.ndarray

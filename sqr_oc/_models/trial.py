@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._data.splits import Split, Splits
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.blend import Part, Stacker
@@ -29,6 +30,7 @@ class Trial:
     learner: Learner  # that made the network
     rng: np.random.Generator
     n_threads: int = 1
+    fewest_rows: int = FEWEST_ROWS  # on which any stored statistic may rest
     answers: dict[Callable[["Trial"], bool], bool] = field(default_factory=dict)
 
     @property
@@ -76,7 +78,7 @@ class Trial:
     @cached_property
     def grower(self) -> Grower:
         """The rows as trees read them."""
-        return Grower(self.rows, self.rng, self.n_threads)
+        return Grower(self.rows, self.rng, self.n_threads, self.fewest_rows)
 
 
 class Candidate(NamedTuple):

@@ -12,9 +12,9 @@ from sqr_oc._support.vectors import read_levels
 def to_onnx(model: Any, quantiles: ArrayLike) -> Any:
     """A regressor as an ONNX model, from raw columns to calibrated quantiles in the units of y.
 
-    It has one 1-D input a column, by name, or as "x0", "x1", ... for an array. Text is a string,
-    with "" for a gap. All else is a double, with NaN for a gap: a duration in seconds, and a date
-    in seconds since 1970 on the clock of its column's time zone.
+    It has one 1-D input a column, by name, or as "x0", "x1", ... for an array. Text, or an id above
+    2**53, is a string, which is "" if missing. All else is a double, which is NaN if missing: a
+    duration in seconds, and a date in seconds since 1970 on the clock of its column's time zone.
     What cannot be exported is refused by name. It needs the `onnx` extra.
 
     Returns

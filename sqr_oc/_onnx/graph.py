@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-_OPSETS, _IR_VERSION = {"": 19, "ai.onnx.ml": 4}, 9
+_OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 4}, 9
 _PREFIX = "sqr_oc/"
 
 

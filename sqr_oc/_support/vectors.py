@@ -19,7 +19,7 @@ def targets_of(
     """y in any dtype: `(n,)` for one target, and `(n, m)` for several."""
     if y is None:
         raise ValueError(f"This method requires {name} to be passed, but the target y is None.")
-    y = np.asarray(y)
+    y = _unmasked(y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     if n_targets == 1 and y.ndim != 1:
@@ -69,7 +69,7 @@ def read_target(y: Any, n_rows: int | None = None, name: str = "y") -> np.ndarra
 
 def read_censored(censored: Any, shape: tuple[int, ...], name: str = "censored") -> np.ndarray:
     """Flags `(n, m)`, for targets of this shape."""
-    flags = np.zeros(shape, bool) if censored is None else np.asarray(censored)
+    flags = np.zeros(shape, bool) if censored is None else _unmasked(censored)
     if flags.shape not in (shape, (*shape, 1)) or not set(flags.ravel().tolist()) <= {0, 1}:
         raise ValueError(
             f"{name} must be True or False for each value of y, in shape {shape}: True where y is "
@@ -80,7 +80,7 @@ def read_censored(censored: Any, shape: tuple[int, ...], name: str = "censored")
 
 def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
     """One weight a row, none negative and not all zero."""
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight)
+    weights = _unmasked(1.0 if sample_weight is None else sample_weight)
     if weights.shape not in [(), (n_rows,)]:
         raise ValueError(f"sample_weight has shape {weights.shape}, but it needs {(n_rows,)}.")
     weights = np.broadcast_to(finite_numbers(weights, "sample_weight"), n_rows)
@@ -144,3 +144,10 @@ def check_within(y: np.ndarray, bounds: tuple[float, float], name: str = "y") ->
             f"{name} has {outside} value(s) outside target_bounds={bounds}: it runs from "
             f"{y.min():g} to {y.max():g}. Widen the bounds, or correct those rows."
         )
+
+
+def _unmasked(values: Any) -> np.ndarray:
+    """An array with NaN for each masked entry, whose fill value would else pass for data."""
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)

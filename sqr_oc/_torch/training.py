@@ -3,9 +3,8 @@
 import os
 import socket
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
+from uuid import uuid4
 
 import numpy as np
 import torch
@@ -20,10 +19,10 @@ from sqr_oc._torch.context import find_device, isolated
 from sqr_oc._torch.ensemble import Exported
 from sqr_oc._torch.feed import Feed, validation_batch
 from sqr_oc._torch.heads import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
+from sqr_oc._torch.rendezvous import process_group
 from sqr_oc._torch.settings import Settings
 
 _KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble}
-_TIMEOUT = timedelta(minutes=5)
 
 Trained = tuple[list[Exported], list[History]]
 
@@ -61,8 +60,8 @@ class Training:
     def run_on(self, shards: Shards, sample: Rows, trains: list[np.ndarray]) -> Trained:
         """The same on all rows, less the units that `trains` leaves out of the sample."""
         parts, workers = shards.partitions, sorted(set(shards.partitions.workers))
-        places = parts.client.gather([parts.submit(worker, _place) for worker in workers])
-        if len({process for process, _ in places}) < len(workers):
+        places = parts.client.gather([parts.submit(worker, _process) for worker in workers])
+        if len(set(places)) < len(workers):
             raise ValueError(
                 "Training across workers needs each in a process of its own. Start the cluster "
                 "with processes=True."
@@ -79,7 +78,7 @@ class Training:
             shards.encoders,
             [shards.units[~train] for train in trains],
             len(parts),
-            f"tcp://{urlsplit(workers[0]).hostname}:{places[0][1]}",
+            uuid4().hex,
             len(workers),
         )
         futures = []
@@ -102,7 +101,7 @@ class _Plan:
     encoders: list[Encoder]
     left_out: list[np.ndarray]  # each member's units
     n_rows: int
-    address: str
+    name: str  # under which the workers meet
     n_workers: int
 
     def run(self, rank: int, shards: list[Shard]) -> Trained:
@@ -112,9 +111,9 @@ class _Plan:
             trains, rows = [~train for train in trains], replace(rows, weights=0 * rows.weights)
         if self.n_workers == 1:
             return self.training.run(rows, trains)
-        distributed.init_process_group("gloo", self.address, _TIMEOUT, self.n_workers, rank)
         try:
-            return self.training.run(rows, trains, len(rows) / self.n_rows)
+            with process_group(self.name, rank, self.n_workers):
+                return self.training.run(rows, trains, len(rows) / self.n_rows)
         except RuntimeError as error:
             if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
                 raise
@@ -122,12 +121,7 @@ class _Plan:
                 "A Dask worker died, or could not be reached, during the fit. The estimator is as "
                 "it was before. Check the workers' memory and logs, and fit again."
             ) from error
-        finally:
-            distributed.destroy_process_group()
 
 
-def _place() -> tuple[tuple[str, int], int]:
-    """This process, and a port that is free beside it."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return (socket.gethostname(), os.getpid()), probe.getsockname()[1]
+def _process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
