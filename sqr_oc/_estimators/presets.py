@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sqr_oc._models.gaussian_process import BayesianLinear, GaussianProcess
 from sqr_oc._models.members import Boosting, QuantileForest, Ridge, errors_have_pattern
 from sqr_oc._models.trial import Member, Trial
 from sqr_oc._torch.larger import LargerNetwork, still_falling
@@ -20,6 +21,16 @@ class Preset(NamedTuple):
 def _enough(trial: Trial) -> bool:
     """With fewer held-out rows, a gain cannot be told from chance."""
     return len(trial.index) >= 60
+
+
+def _small(trial: Trial) -> bool:
+    """Here a prior says more than held-out rows do about which models to keep."""
+    return len(trial.rows) <= 300
+
+
+def _modest(trial: Trial) -> bool:
+    """With more rows, the networks learn what a Gaussian process would, and far sooner."""
+    return 300 < len(trial.rows) <= 1500
 
 
 def _precise(trial: Trial) -> bool:
@@ -56,6 +67,11 @@ _WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)
 _NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)
 _LONG = Growth(width=2, steps=2.5, may_mix=False)
 _USEFUL = (_enough, errors_have_pattern)
+_BAYESIAN = (
+    GaussianProcess(when=(_small,), prior=3, least_gain=-np.inf),
+    BayesianLinear(0.5, when=(_small,), prior=1.5, least_gain=-np.inf),
+    GaussianProcess(when=(_modest,), least_gain=0.004),
+)
 
 PRESETS = {
     "fast": Preset(),
@@ -63,6 +79,7 @@ PRESETS = {
     # Several targets share the networks' steps but no trees, so they get quicker ones.
     "brisk": Preset(
         members=(
+            *_BAYESIAN,
             Ridge(when=(_enough,)),
             Boosting(_BRISK, when=_USEFUL),
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
@@ -74,6 +91,7 @@ PRESETS = {
     "lean": Preset(
         Growth(steps=0.6),
         (
+            *_BAYESIAN[:2],
             Ridge(when=(_enough,)),
             Boosting(_BRISK, when=_USEFUL),
             QuantileForest(8, 32, when=_USEFUL),
@@ -81,6 +99,7 @@ PRESETS = {
     ),
     "auto": Preset(
         members=(
+            *_BAYESIAN,
             Ridge(when=(_enough,)),
             Boosting(when=_USEFUL),
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
@@ -91,6 +110,7 @@ PRESETS = {
     "best": Preset(
         Growth(members=2, whole=2),
         (
+            *_BAYESIAN,
             Ridge(when=(_enough,)),
             Boosting(when=(_enough,)),
             Boosting(_EXACT, when=(_enough,)),

@@ -17,18 +17,23 @@ class Regressor(RegressorMixin, Estimator, ABC):
     """Turns `predict_distribution` into medians, quantiles and intervals."""
 
     # Lets Pipeline.predict(X, quantiles=...) through when metadata routing is on.
-    __metadata_request__predict = {"quantiles": True, "strata": True}  # noqa: RUF012
+    __metadata_request__predict = dict.fromkeys(("quantiles", "return_std", "strata"), True)
 
     @abstractmethod
     def predict_distribution(self, X: Any, *, strata: ArrayLike | None = None) -> Any:
         """The distribution of y for each row of X."""
 
     def predict(
-        self, X: Any, quantiles: ArrayLike | None = None, *, strata: ArrayLike | None = None
-    ) -> np.ndarray:
+        self,
+        X: Any,
+        quantiles: ArrayLike | None = None,
+        *,
+        return_std: bool = False,
+        strata: ArrayLike | None = None,
+    ) -> Any:
         """The median of each row, or its quantiles.
 
-        For the mean, use `predict_distribution(X).mean()`.
+        With `return_std`, it gives a pair instead: the mean and the standard deviation.
 
         Returns
         -------
@@ -36,7 +41,11 @@ class Regressor(RegressorMixin, Estimator, ABC):
             `(n,)` for no level or a float, and `(n, k)` for k levels, in the order given. Several
             targets add an axis after the rows.
         """
+        if return_std and quantiles is not None:
+            raise ValueError("return_std gives the mean, and no quantiles. Pass one of the two.")
         distribution = self.predict_distribution(X, strata=strata)
+        if return_std:
+            return distribution.mean(), distribution.std()
         return distribution.ppf(0.5 if quantiles is None else read_levels(quantiles))
 
     def predict_interval(

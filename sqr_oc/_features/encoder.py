@@ -18,6 +18,7 @@ from sqr_oc._features.numbers import (
     Standardised,
 )
 from sqr_oc._features.protocol import Cells, ColumnEncoder, SupervisedEncoder
+from sqr_oc._features.random_effects import RandomEffects
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense, is_traced
 
@@ -28,6 +29,7 @@ ENCODERS: list[type[ColumnEncoder]] = [
     OneHot,
     PiecewiseLinearEncoding,
     TargetEncoding,
+    RandomEffects,
     Cyclic,
 ]
 

@@ -49,7 +49,9 @@ class Trial:
         """For each split, the flags of its training rows, and its held-out rows."""
         splits = [split for split in self.splits.held_out if len(split.held)]
         if not self.splits.refit and len(self.index) < _LITTLE * len(self.rows):
-            splits = [Split(np.all([train for train, _ in splits], axis=0), self.index)]
+            common = np.all([train for train, _ in splits], axis=0)
+            # Large groups are held out whole, though only a sample of their rows is judged.
+            splits = [Split(common, self.index)] if common.mean() > 0.5 else splits
         return [(split.train, self.rows.held_out(split, self.splits)) for split in splits]
 
     @cached_property

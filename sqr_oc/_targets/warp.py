@@ -15,7 +15,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._targets.lifetimes import ScoreWarp, score_warp
 
-_ROWS, _COLUMNS, _FEWEST = 2000, 100, 50
+_ROWS, _COLUMNS, _FEWEST, _FEWEST_TO_BEND = 2000, 100, 50, 15
+_SMALL = 300  # up to here, a line may well predict better than a forest
 # Below this ratio of large to small lifetimes, one scale serves all rows.
 _RANGE = 10.0
 # In log likelihood a row, and the share at each end that cannot sway it. Set on the tuning tables.
@@ -81,7 +82,8 @@ def choose_warp(
 ) -> Warp | ScoreWarp | Logarithm | None:
     """None if y is best left straight."""
     if len(y) < _FEWEST:
-        return None
+        warp = Warp() if censored.any() else _by_likelihood(y, cells, rng)
+        return None if warp == Warp() else warp
     if censored.any() and (scores := _by_survival(y, censored, cells, rng)):
         return scores
     if times is not None and _compounds(y, times):
@@ -109,22 +111,26 @@ def _compounds(y: np.ndarray, times: np.ndarray) -> bool:
 
 
 def _by_likelihood(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp:
-    """The warp under which a small forest's errors are likeliest, as Box and Cox (1964) choose."""
+    """The warp under which a quick model's errors are likeliest, as Box and Cox (1964) choose."""
     rows = sample_rows(len(y), _ROWS, rng)
-    y = y[rows].clip(*np.quantile(y[rows], [_TRIMMED, 1 - _TRIMMED], method="nearest"))
+    trimmed = _TRIMMED * (len(y) >= _FEWEST)
+    y = y[rows].clip(*np.quantile(y[rows], [trimmed, 1 - trimmed], method="nearest"))
     lowest = y.min()
     origin = float(lowest) if lowest > y.max() - lowest else 0.0
     sizes = np.abs(y - origin)[y != origin]
-    if len(sizes) < _FEWEST:
+    if len(sizes) < _FEWEST_TO_BEND:
         return Warp()
-    smoother = _smoother(y, cells[rows, :_COLUMNS])
+    table = np.asarray(cells[rows, :_COLUMNS], float)
+    smoothers = [_smoother(y, table), *(_ridge_smoothers(table) if len(y) <= _SMALL else [])]
 
     def log_likelihood(warp: Warp) -> float:
         v, unit = warp(y), warp.unit
         log_slope = 0 if np.isinf(unit) else -np.log(np.hypot(unit, y - origin)).mean()
-        return log_slope - np.log(np.abs(v - smoother @ v).mean() + 1e-300)
+        error = min(np.abs(v - smoother @ v).mean() for smoother in smoothers)
+        return log_slope - np.log(error + 1e-300)
 
     units = np.quantile(sizes, [0.9, 0.75, 0.5, 0.25, 0.1, 0.02])
+    units = np.r_[units, units[-1] / 4] if len(y) <= _SMALL else units
     warps = [Warp(), *(Warp(float(unit), origin) for unit in units)]
     found = np.array([log_likelihood(warp) for warp in warps])
     # Errors are paid for in the units of y, so the mildest warp that is nearly as good is taken.
@@ -161,3 +167,12 @@ def _smoother(y: np.ndarray, cells: np.ndarray) -> sparse.csr_array:
             @ within.multiply(learned[:, None]).multiply(1 / sizes).T
         )
     return total
+
+
+def _ridge_smoothers(cells: np.ndarray) -> list[np.ndarray]:
+    """Row i gives the leave-one-out prediction of a ridge regression, for each of two penalties."""
+    X = np.nan_to_num(cells)
+    X = X / (np.abs(X).max(axis=0) + 1e-300)
+    X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-12)
+    inverses = (np.linalg.inv(100 + X @ X.T / penalty + np.eye(len(X))) for penalty in (0.3, 10))
+    return [np.eye(len(X)) - inverse / inverse.diagonal()[:, None] for inverse in inverses]

@@ -32,7 +32,8 @@ for step in range(80):
     optimiser.step()
 medians = [head(torch.zeros(1, 2), 0.5)[0] for head in parts[:2]]
 
-chosen = settings.resolve(SimpleNamespace(dropout=0, **SQRRegressor((8, 8)).get_params()), 1, 128, 2, 128)
+parameters = SimpleNamespace(dropout=0, **SQRRegressor((8, 8)).get_params())
+chosen = settings.resolve(parameters, 1, 128, 2, 128)
 ensemble = kinds.QuantileEnsemble(np.arange(2), chosen, torch.Generator().manual_seed(rank))
 stepper = ours.Optimiser(*ensemble.parameter_groups(), 0)
 shared = torch.nn.parallel.DistributedDataParallel(ensemble)
