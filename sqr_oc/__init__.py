@@ -22,6 +22,7 @@ from sqr_oc._wrappers.functions import (
     predict_frame,
     predict_interval,
     predict_record,
+    predict_set,
 )
 from sqr_oc._wrappers.totals import predict_total
 
@@ -43,6 +44,7 @@ __all__ = [
     "predict_frame",
     "predict_interval",
     "predict_record",
+    "predict_set",
     "predict_total",
     "report",
     "to_onnx",

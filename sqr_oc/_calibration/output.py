@@ -12,14 +12,13 @@ from sqr_oc._calibration.level_map import LevelMap, Probits
 from sqr_oc._calibration.links import RowLinks, link_rows
 from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._calibration.protocol import Draft, Step
-from sqr_oc._calibration.specialist import GroupRows, Specialist
+from sqr_oc._calibration.specialist import GroupRows, Specialist, served
 from sqr_oc._calibration.strata import NO_STRATA, Conformal
 from sqr_oc._calibration.tails import Tails
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.arrays import dense, is_traced
-from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.arrays import is_traced
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
@@ -59,7 +58,7 @@ class Output:
 
     def draft(self, inputs: Inputs) -> Draft:
         """Each row's distribution, from the predictor that suits it."""
-        flags = self.served(inputs.cells)
+        flags = served(self.specialists, inputs.cells)
         if not is_traced(inputs.cells):
             for specialist, own in zip(self.specialists, flags, strict=True):
                 if own.all():
@@ -71,16 +70,6 @@ class Output:
                 chain = Chain((Either(own, other.chain, draft.chain),))
                 draft = Draft(chain, np.where(own, other.stretch, draft.stretch))
         return draft
-
-    def served(self, cells: Any) -> list[Any]:
-        """For each specialist, the flags `(n, 1)` of the rows that it answers for."""
-        found: list[Any] = []
-        for specialist in reversed(self.specialists):
-            own = _flags(specialist, cells)
-            for later in found:
-                own = own & ~later
-            found.insert(0, own)
-        return found
 
     def distribution(
         self, inputs: Inputs, bounds: tuple[float, float], strata: Any
@@ -140,7 +129,7 @@ class Output:
 class Calibrated(NamedTuple):
     """An output, and the calibrated probits `(2, n)` that hold its held-out rows' targets."""
 
-    output: Output
+    output: Any  # an `Output`, or a `ClassOutput`
     held: Held
     limits: np.ndarray
 
@@ -172,11 +161,6 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
     if output.follow_up and held.censored.any():
         output.follow_up.probit = _last_shown(np.where(censored, low, high), censored)
     return Calibrated(output, held, limits)
-
-
-def _flags(specialist: Specialist, cells: Any) -> Any:
-    flags = specialist.serves.flags
-    return by_chunks(lambda rows: flags(dense(cells[rows])), len(cells), cells.shape[1])
 
 
 def _draft_for(predictor: Predictor, inputs: Inputs, flags: Any) -> Draft:

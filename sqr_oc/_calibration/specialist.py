@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqr_oc._calibration.links import RowLinks
-from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._data.groups import KnownGroups
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import dense
+from sqr_oc._support.chunks import by_chunks
 
 
 @saved_as("group_rows")
@@ -42,5 +43,20 @@ class Specialist:
     """A predictor that was stopped and calibrated on rows like those that it serves."""
 
     serves: GroupRows | LaterRows
-    predictor: Predictor
+    predictor: Any  # of the same kind as its output's own
     links: RowLinks
+
+
+def served(specialists: list[Specialist], cells: Any) -> list[Any]:
+    """For each, the flags `(n, 1)` of the rows that it answers for. A later one overrules."""
+    found: list[Any] = []
+    for specialist in reversed(specialists):
+        own = _flags(specialist.serves, cells)
+        for later in found:
+            own = own & ~later
+        found.insert(0, own)
+    return found
+
+
+def _flags(rows: GroupRows | LaterRows, cells: Any) -> Any:
+    return by_chunks(lambda part: rows.flags(dense(cells[part])), len(cells), cells.shape[1])

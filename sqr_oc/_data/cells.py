@@ -75,11 +75,11 @@ class RawColumn:
             return times.kind_of(self.cells.dtype.type)
         return times.kind_of(type(self.first()))
 
-    def with_dates_read(self, *, strict: bool) -> tuple["RawColumn", str | None]:
+    def with_dates_read(self) -> tuple["RawColumn", str | None]:
         """With dates in place of text that spells them, and their order of day, month and year."""
         if self.cells.dtype != object or not isinstance(self.first(), str):
             return self, None
-        if not (spell_dates(self._texts(), _FEW) or (strict and number_of(self.first()) is None)):
+        if not spell_dates(self._texts(), _FEW):
             return self, None
         return self._parsed(None)
 
@@ -116,13 +116,15 @@ class RawColumn:
             return None
         if not (wanted or self.declared_category) and self._holds_numbers(values):
             return None
-        labels = sorted_labels({label_of(value) for value in values})
+        return sorted_labels({label_of(value) for value in values})
+
+    def check_lengths(self, labels: list[str]) -> None:
+        """Refuse a label that is too long to keep."""
         if (longest := max(map(len, labels), default=0)) > _LONGEST:
             raise ValueError(
                 f"Column {self.name} has a cell of {longest:,} characters, and the limit is "
-                f"{_LONGEST:,}. Text is read only as a label: drop the column, or embed it first."
+                f"{_LONGEST:,}. Drop the column, or list it in text_features."
             )
-        return labels
 
     def numbers(self) -> np.ndarray:
         """The cells as floats."""

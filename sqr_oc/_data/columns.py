@@ -12,6 +12,7 @@ from sqr_oc._data.cells import RawColumn, number_of
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
 from sqr_oc._data.labels import NUMBER_TYPES, folded, is_missing, label_of
 from sqr_oc._data.sparse_cells import SparseCells
+from sqr_oc._data.text import Vocabulary, is_text
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import chunks
 
@@ -27,10 +28,11 @@ class Column:
 
     # How it is read.
     name: str | None
-    kind: Literal["number", "category", "date", "duration", "time"] = "number"
+    kind: Literal["number", "category", "date", "duration", "time", "text"] = "number"
     categories: list[str] | None = None  # a cell holds its label's position here
     numbered: bool = False  # whether the categories came as numbers
     zone: str | None = None  # a date's cell is its seconds since 1970 on this zone's clock
+    vocabulary: Vocabulary | None = None  # a text's cell is its typicality under this
     date_order: str | None = None  # such as "dmy", if dates came as text that showed it
 
     # How it is encoded.
@@ -77,6 +79,8 @@ class Column:
             codes = raw.codes(self.code_of)
             self._check_unseen(raw.name, dict.fromkeys(raw.cells[codes < 0]))
             return codes
+        if self.vocabulary:
+            return self.vocabulary.typicality(raw.cells)
         if self.is_empty:
             return np.full(len(raw.cells), np.nan)
         if self.kind == "number":
@@ -148,10 +152,16 @@ class Columns:
 
     records: list[Column]
     time: int | None = None  # the position of the time column
+    exposure: int | None = None
 
     @classmethod
     def of(
-        cls, X: Any, time_column: str | int | None = None, categorical_features: Any = None
+        cls,
+        X: Any,
+        time_column: str | int | None = None,
+        categorical_features: Any = None,
+        text_features: Any = None,
+        exposure_column: str | int | None = None,
     ) -> "Columns":
         """The names and kinds of the columns of a result of `as_table`."""
         names, n_columns = column_names(X), X.shape[1]
@@ -161,30 +171,23 @@ class Columns:
                 "first, as with TruncatedSVD, and pass categories without one-hot encoding."
             )
         records = [Column(names[j] if names else None) for j in range(n_columns)]
-        time = None if time_column is None else _position(time_column, names, n_columns)
-        wanted = _wanted(categorical_features, names, n_columns)
-        if time is not None and wanted[time]:
-            raise ValueError("The time_column cannot be in categorical_features. Take it out.")
-        if isinstance(X, SparseCells) and any(wanted):
+        time, exposure = (
+            None if column is None else position_of(column, names, n_columns, role)
+            for column, role in [(time_column, "time_column"), (exposure_column, "exposure_column")]
+        )
+        labels = _wanted(categorical_features, names, n_columns, "categorical_features")
+        texts = _wanted(text_features, names, n_columns, "text_features")
+        for j in range(n_columns):
+            _check_one_role(j == time, j == exposure, labels[j], texts[j])
+        if isinstance(X, SparseCells) and any(labels + texts):
             raise ValueError("categorical_features needs a frame or an array, not a sparse matrix.")
-        if any(wanted) or not is_numeric_array(X):
-            for j, (column, raw) in enumerate(zip(records, raw_columns(X), strict=True)):
-                labelled = wanted[j] or (raw.declared_category and j != time)
-                if not labelled:
-                    raw, column.date_order = raw.with_dates_read(strict=j == time)
-                if not labelled and (kind := raw.time_kind()):
-                    column.kind, column.zone = kind, raw.zone
-                elif j != time:
-                    column.numbered = isinstance(raw.first(), NUMBER_TYPES)
-                    column.categories = raw.categories(wanted[j])
-                    column.kind = "number" if column.categories is None else "category"
-                elif number_of(raw.first()) is None:
-                    raise ValueError(
-                        f"time_column {raw.name} holds text, such as {raw.first()!r}, whose order "
-                        "in time is unknown. Convert it to dates, as with pandas.to_datetime, or "
-                        "to numbers."
-                    )
-        return cls(records, time)
+        if any(labels + texts) or not is_numeric_array(X):
+            for j, raw in enumerate(raw_columns(X)):
+                if j == time:
+                    _learn_time(records[j], raw)
+                elif j != exposure:
+                    _learn_kind(records[j], raw, labels[j], texts[j])
+        return cls(records, time, exposure)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -204,6 +207,11 @@ class Columns:
     def categorical(self) -> list[int]:
         """The positions of the columns of categories."""
         return [j for j, column in enumerate(self) if column.kind == "category"]
+
+    @cached_property
+    def texts(self) -> list[int]:
+        """The positions of the columns of free text."""
+        return [j for j, column in enumerate(self) if column.vocabulary]
 
     @cached_property
     def identifiers(self) -> list[int]:
@@ -241,8 +249,15 @@ class Columns:
                 cells[:, j] = column.read(raw)
         return self.checked(cells)
 
+    def left_out(self, X: Any, cells: np.ndarray) -> np.ndarray:
+        """The training table's cells, with each text as typical as a new one like it would be."""
+        for j, raw in enumerate(raw_columns(X) if self.texts else []):
+            if vocabulary := self[j].vocabulary:
+                cells[:, j] = vocabulary.typicality(raw.cells, left_out=True)
+        return cells
+
     def checked(self, cells: Any) -> np.ndarray:
-        """The cells, unless one is infinite."""
+        """The cells, unless one is infinite, or an exposure is not above zero."""
         finite = isinstance(cells, SparseCells) and not np.isinf(cells.matrix.data).any()
         for rows in [] if finite else chunks(*cells.shape):
             if np.isinf(cells[rows]).any():
@@ -251,26 +266,66 @@ class Columns:
                     f"X has an infinite value (inf) in column {self.mention(j)}, row "
                     f"{rows.start + row}. Replace it with a number, or with NaN if it is unknown."
                 )
+        if self.exposure is not None and len(bad := np.flatnonzero(~(cells[:, self.exposure] > 0))):
+            raise ValueError(
+                f"exposure_column {self.mention(self.exposure)} must be above 0, but it is zero, "
+                f"negative or missing in {len(bad)} row(s): {bad[:10].tolist()}. Correct or drop them."
+            )
         return cells
 
 
-def _wanted(chosen: Any, names: list[str] | None, n_columns: int) -> list[bool | None]:
-    """Whether `categorical_features` lists each column, or None for all if it was left to us."""
+def _check_one_role(*flags: bool | None) -> None:
+    names = ("time_column", "exposure_column", "categorical_features", "text_features")
+    if len(roles := [name for name, flag in zip(names, flags, strict=True) if flag]) > 1:
+        raise ValueError(f"The {roles[0]} cannot be in {roles[1]}. Take it out.")
+
+
+def _learn_time(column: Column, raw: RawColumn) -> None:
+    raw, column.date_order = raw.with_dates_read()
+    if kind := raw.time_kind():
+        column.kind, column.zone = kind, raw.zone
+    elif number_of(raw.first()) is None:
+        raise ValueError(
+            f"time_column {raw.name} holds text, such as {raw.first()!r}, whose order in time is "
+            "unknown. Convert it to dates, as with pandas.to_datetime, or to numbers."
+        )
+
+
+def _learn_kind(column: Column, raw: RawColumn, labels: bool | None, text: bool | None) -> None:
+    """`labels` and `text` are the user's word, or None."""
+    declared = labels or raw.declared_category
+    if not (declared or text):
+        raw, column.date_order = raw.with_dates_read()
+        if kind := raw.time_kind():
+            column.kind, column.zone = kind, raw.zone
+            return
+    categories = None if text else raw.categories(labels)
+    if text or (categories and text is None and not declared and is_text(raw.cells)):
+        column.kind, column.vocabulary = "text", Vocabulary.of(raw.cells)
+    elif categories is not None:
+        raw.check_lengths(categories)
+        column.kind, column.categories = "category", categories
+        column.numbered = isinstance(raw.first(), NUMBER_TYPES)
+
+
+def _wanted(chosen: Any, names: list[str] | None, n_columns: int, role: str) -> list[bool | None]:
+    """Whether a parameter lists each column, or None for all if it was left to us."""
     if chosen is None:
         return [None] * n_columns
     entries = list(chosen) if np.ndim(chosen) == 1 else [chosen]
     if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
         if len(entries) != n_columns:
             raise ValueError(
-                f"categorical_features, as a mask, needs an entry for each of the {n_columns} "
+                f"{role}, as a mask, needs an entry for each of the {n_columns} "
                 f"columns; got {len(entries)}."
             )
         return [bool(entry) for entry in entries]
-    listed = {_position(entry, names, n_columns, "categorical_features") for entry in entries}
+    listed = {position_of(entry, names, n_columns, role) for entry in entries}
     return [j in listed for j in range(n_columns)]
 
 
-def _position(column: Any, names: list[str] | None, count: int, role: str = "time_column") -> int:
+def position_of(column: Any, names: list[str] | None, count: int, role: str) -> int:
+    """That of a column which the parameter `role` gives by name or position."""
     if isinstance(column, str) and column in (names or []):
         return (names or []).index(column)
     if isinstance(column, int | np.integer) and -count <= column < count:

@@ -162,7 +162,8 @@ def warn_of_order(X: Any, given: dict[str, Any]) -> None:
 def frame_like(X: Any, columns: dict[str, np.ndarray]) -> Any:
     """These columns as X's kind of frame, on its index. An array gives a pandas frame."""
     if is_frame(X) and not kinds.is_pandas_like_dataframe(X):
-        return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
+        plain = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
+        return nw.from_dict(plain, backend=nw.get_native_namespace(X)).to_native()
     try:
         import pandas as pd
     except ImportError as error:

@@ -53,6 +53,8 @@ def measure(
             column.cycles = cycles_in(cells[:, j])
         elif column.kind == "time":
             column.cycles = ["day"]
+        if j == columns.exposure:  # no model may read it, or the mean would not be in proportion
+            column.scale, column.watched = 0.0, False
         records.append(column)
     _place_bins(records, cells[sample_rows(n_rows, 4000, rng)])
     return replace(columns, records=records)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sqr_oc._data.cells import RawColumn
 from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.frames import as_table, raw_columns
 
 _ABSENT = object()
 
@@ -49,3 +50,13 @@ def _cell(column: Column, value: Any, columns: Columns, j: int) -> float:
     if type(value) is str and value in column.positions:
         return column.positions[value]
     return column.read(RawColumn(columns.mention(j), np.fromiter([value], object, 1)))[0]
+
+
+def text_cells(X: Any, columns: Columns) -> list[np.ndarray]:
+    """The cells of each column of free text, in a table or a record."""
+    if not columns.texts:
+        return []
+    if isinstance(X, Record):
+        values = X.values(columns.names, len(columns), columns.identifiers)
+        return [np.array([values[j]], object) for j in columns.texts]
+    return [raw.cells for j, raw in enumerate(raw_columns(as_table(X))) if j in columns.texts]

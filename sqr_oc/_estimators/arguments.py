@@ -24,6 +24,7 @@ from sqr_oc.exceptions import CalibrationWarning
 _MOST_TARGETS = 100
 _NOT_ON_DASK = (
     *("partial_fit", "warm_start", "time_column", "cv", "base_estimator", "censored", "X_val"),
+    "exposure_column",
 )
 
 
@@ -87,7 +88,7 @@ def sampled(
         keys, given["groups"] = label_keys(labels)[ranks], ranks[rows]
     Y = reader._read_target(
         np.where((weights > 0)[:, None], y.reshape(len(y), -1), y[rows[0]]), "y"
-    )
+    ).reshape(len(y), -1)
     return Shards(parts, rows, Y, weights / weights[rows].mean(), keys), X, y[rows], given
 
 
@@ -112,12 +113,13 @@ def read_dataset(
     X, y, weights = drop_unweighted(X, targets_of(y, len(X)), sample_weight)
     censored_rows = read_censored(censored, (len(kept), *y.shape[1:]))[kept]
     y = reader._read_target(y, "y").reshape(len(y), -1)
-    if y.shape[1] > _MOST_TARGETS:
+    censored_rows = np.broadcast_to(censored_rows, y.shape)
+    if y.shape[1] > _MOST_TARGETS and config.task != "classes":
         raise ValueError(
             f"y has {y.shape[1]} targets, and the limit is {_MOST_TARGETS}. Fit them in sets, or "
             "stack them in one long table with a column that names the target."
         )
-    if start and y.shape[1] != len(start.outputs):
+    if start and y.shape[1] != len(start.codings):
         raise ValueError(
             f"y has {y.shape[1]} target(s), but the last fit had {len(start.outputs)}."
         )
@@ -126,7 +128,7 @@ def read_dataset(
             "censored is True in every row, so no value of y is known. It must be True only where "
             "y is known to be larger: the opposite of an event indicator."
         )
-    exact = [one.target.by_pinball for one in start.outputs] if start else [False]
+    exact = [one.by_pinball for one in start.codings] if start else [False]
     if (censored_rows & np.array(exact)).any():
         raise ValueError("censored rows cannot follow a fit that had none. Start again with them.")
     if len(y) < 2 and not start:
@@ -136,16 +138,23 @@ def read_dataset(
         if start
         else with_directions(reader._learn_columns(X, config.time_column), config.monotonic_cst)
     )
+    if shards and columns.texts:
+        raise ValueError(
+            f"A Dask table cannot be combined with free text, as in {columns.mention(columns.texts[0])}."
+            " Pass X.compute(), or text_features=[] to read it as labels."
+        )
     if shards:
         cells, everyone = reader._read_cells(X, columns), np.ones(len(y), bool)
         columns, _ = pooled(columns, cells, y[:, 0], everyone, 1)
         columns = shards.partitions.with_all_labels(columns, config.fewest_rows)
     cells, n_given = reader._read_cells(X, columns), 0
+    cells = cells if start else columns.left_out(X, cells)
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
     if X_val is not None:
         n_given = len(given := reader._read_cells(X_val, columns))
-        y_val = reader._read_target(targets_of(y_val, n_given, "y_val", y.shape[1]), "y_val")
+        n_targets = 1 if config.task == "classes" else y.shape[1]
+        y_val = reader._read_target(targets_of(y_val, n_given, "y_val", n_targets), "y_val")
         if censored_rows.any() and censored_val is None:
             raise ValueError(
                 "With censored and X_val, pass censored_val for the rows of y_val too."
@@ -165,7 +174,7 @@ def read_dataset(
     dependence = read_dependence(
         columns,
         cells,
-        y[:, 0],
+        y.argmax(axis=1) if config.task == "classes" else y[:, 0],
         kept,
         groups=groups,
         cv=config.cv,
@@ -173,7 +182,21 @@ def read_dataset(
         adding=bool(start),
     )
     rows = np.flatnonzero(kept)
+    if columns.exposure is not None:
+        y, weights = _as_rates(y, weights, np.asarray(cells[:, columns.exposure], float))
     return Dataset(columns, cells, y, censored_rows, weights, dependence, names, whole, X_val, rows)
+
+
+def _as_rates(y: np.ndarray, weights: np.ndarray, exposures: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A total says as much as its rate does, weighted by its exposure."""
+    if y.shape[1] > 1:
+        raise ValueError("exposure_column cannot be combined with several targets. Fit one each.")
+    if y.min() < 0 or not y.any():
+        raise ValueError(
+            "With exposure_column, y is a count or an amount: never negative, and not all 0. It "
+            f"runs from {y.min():g} to {y.max():g}. Correct it, and do not transform it."
+        )
+    return y / exposures[:, None], weights * exposures / np.mean(weights * exposures)
 
 
 def warn_of_dropped(progress: Progress, given: dict[str, Any]) -> None:

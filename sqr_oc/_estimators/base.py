@@ -88,7 +88,8 @@ class Estimator(BaseEstimator):
 
     def _learn_columns(self, X: Any, time_column: Any) -> Columns:
         """Learn the columns of a result of `as_table`, and scikit-learn's record of them."""
-        columns = Columns.of(X, time_column, getattr(self, "categorical_features", None))
+        names = ("categorical_features", "text_features", "exposure_column")
+        columns = Columns.of(X, time_column, *(getattr(self, name, None) for name in names))
         validate_data(self, X, skip_check_array=True)
         return columns
 

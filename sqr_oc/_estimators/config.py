@@ -8,7 +8,7 @@ import numpy as np
 from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._estimators.presets import PRESETS, Preset
 from sqr_oc._support import parameters as rules
-from sqr_oc._torch.settings import NetworkConfig
+from sqr_oc._torch.settings import Growth, NetworkConfig
 
 RULES = {
     "effort": rules.one_of("auto", "best", "fast"),
@@ -33,7 +33,8 @@ HEAD = {"head": rules.one_of("monotone", "level_input")}
 class Config(NetworkConfig):
     """The estimator's parameters, and the kind of answer that it gives."""
 
-    task: Literal["quantiles", "normal", "classes"]
+    # "binary" learns two classes through the quantile function of their label.
+    task: Literal["quantiles", "normal", "rate", "classes", "binary"]
     effort: str
     validation_fraction: float
     n_members: int | str
@@ -45,6 +46,7 @@ class Config(NetworkConfig):
     warm_start: bool
     random_state: Any
     base_estimator: Any = None
+    exposure_column: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.monotonic_cst is not None and self.head == "level_input":
@@ -69,10 +71,13 @@ class Config(NetworkConfig):
 
     def preset(self, n_targets: int, batch: bool, lean: bool) -> Preset:
         """Trees cannot learn in batches or keep a constraint, and a blend is not normal."""
-        if batch or self.monotonic_cst is not None or self.task != "quantiles":
+        if batch or self.monotonic_cst is not None or self.task in ("normal", "binary"):
             return PRESETS["networks" if self.effort == "best" else "fast"]
-        if self.effort != "auto":
-            return PRESETS[self.effort]
-        if self.max_iter is not None:
+        if self.effort == "fast" or (self.effort == "auto" and self.max_iter is not None):
             return PRESETS["fast"]
+        if self.task != "quantiles":
+            growth = PRESETS["networks"].growth if self.effort == "best" else Growth()
+            return PRESETS[self.task]._replace(growth=growth)
+        if self.effort == "best":
+            return PRESETS["best"]
         return PRESETS["lean" if lean else "auto" if n_targets == 1 else "brisk"]

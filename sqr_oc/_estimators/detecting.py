@@ -152,7 +152,7 @@ def _read_table(
     ):
         with contextlib.suppress(*([] if needed else [TypeError, ValueError])):
             columns = detector._learn_columns(as_table(parts[0]), time_column)
-            cells = [detector._read_cells(parts[0], columns)]
+            cells = [columns.left_out(as_table(parts[0]), detector._read_cells(parts[0], columns))]
             fewest = 1 if detector.store_rows else FEWEST_ROWS
             columns, cells[0] = pooled(
                 columns, cells[0], None, np.ones(len(cells[0]), bool), fewest

@@ -129,6 +129,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         n_steps: int = 1000,
         batch_size: int = 256,
         categorical_features: Any = None,
+        text_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         store_rows: bool = False,
@@ -146,6 +147,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         self.n_steps = n_steps
         self.batch_size = batch_size
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.time_column = time_column
         self.cv = cv
         self.store_rows = store_rows

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sqr_oc._calibration.classes import ClassOutput
 from sqr_oc._calibration.links import TargetLinks, link_targets
-from sqr_oc._calibration.output import NO_BOUNDS, Output
+from sqr_oc._calibration.output import NO_BOUNDS
 from sqr_oc._calibration.specialist import GroupRows, LaterRows
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.copula import Copula
@@ -17,7 +18,9 @@ from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
+from sqr_oc._features.text import TextModel, text_vectors
 from sqr_oc._persistence import saved_as
+from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 
@@ -43,13 +46,20 @@ class Progress:
 class Fitted:
     """The parts that `fitting.fit` makes. None is changed afterwards, only replaced."""
 
-    outputs: list[Output]  # one a target
+    outputs: list[Any]  # an `Output` for each target, or one `ClassOutput`
     familiarity: Familiarity
     progress: Progress
     links: TargetLinks = field(default_factory=TargetLinks)
     copula: Copula | None = None
     base: Base | None = None
     baseline: Baseline | None = None
+    texts: list[TextModel] = field(default_factory=list)  # one for each column of free text
+
+    @property
+    def codings(self) -> list[TargetCoding]:
+        """Each target's, or each class's."""
+        first = self.outputs[0]
+        return first.codings if isinstance(first, ClassOutput) else [o.target for o in self.outputs]
 
     @property
     def encoder(self) -> Encoder:
@@ -81,8 +91,12 @@ class Fitted:
 
     def inputs(self, X: Any, cells: np.ndarray) -> Inputs:
         """What the models need of X, which has these cells."""
-        targets = [output.target for output in self.outputs]
-        return Inputs(cells, self.base.centres(X, targets) if self.base else None)
+        if isinstance(X, Inputs):
+            return X
+        parts = [self.base.centres(X, self.codings)] if self.base else []
+        vectors = text_vectors(X, self.encoder.columns)
+        parts += [model.features(one) for model, one in zip(self.texts, vectors, strict=True)]
+        return Inputs(cells, np.hstack(parts) if parts else None)
 
     def distribution(
         self, inputs: Inputs, bounds: tuple[float, float] = NO_BOUNDS, strata: Any = None

@@ -14,8 +14,8 @@ from sqr_oc._data.copula import Copula
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.measure import measure
 from sqr_oc._data.pooling import pooled
-from sqr_oc._estimators.base_estimator import Base, fit_base
 from sqr_oc._estimators.config import Config
+from sqr_oc._estimators.deriving import Derived, derive
 from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._estimators.plan import Plan
 from sqr_oc._estimators.specialists import Planned, with_specialists
@@ -24,6 +24,7 @@ from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._features.shards import Shards
 from sqr_oc._models.protocol import History
 from sqr_oc._targets.coding import TargetCoding
+from sqr_oc._targets.families import linear_coding
 
 
 class Result(NamedTuple):
@@ -40,27 +41,25 @@ def fit(config: Config, data: Dataset, seed: int, batch: bool, shards: Shards | 
     targets = _codings(config, data, np.random.default_rng(seed))
     plan, planned = with_specialists(Plan(config, data, targets, seed, batch, shards=shards))
 
-    base, centres = fit_base(config.base_estimator, data, targets, plan.splits)
-    rows = plan.encode(centres)
+    derived = derive(plan)
+    rows = plan.encode(derived.values)
     learned = plan.learn(rows)
     calibrated = plan.calibrate(rows, learned)
     _add_specialists(calibrated, planned)
-    return Result(_assembled(plan, calibrated, base), learned[0].history)
+    return Result(_assembled(plan, calibrated, derived), learned[0].history)
 
 
 def resume(config: Config, data: Dataset, start: Fitted, batch: bool) -> Result:
     """Train on from `start`, with its columns and scales. A `batch` adds to the rows seen."""
-    targets = [
-        output.target.checked_for(y)
-        for output, y in zip(start.outputs, data.Y[data.training].T, strict=True)
-    ]
+    targets = [*map(TargetCoding.checked_for, start.codings, data.Y[data.training].T)]
     plan, planned = with_specialists(Plan(config, data, targets, start.progress.seed, batch, start))
-    rows = plan.encode()
+    derived = derive(plan)
+    rows = plan.encode(derived.values)
     learned = plan.learn(rows)
     calibrated = plan.calibrate(rows, learned)
     if not batch:
         _add_specialists(calibrated, planned)
-        return Result(_assembled(plan, calibrated, None), learned[0].history)
+        return Result(_assembled(plan, calibrated, derived), learned[0].history)
     added = data.cells[plan.originals & plan.new]
     fitted = replace(
         start,
@@ -73,8 +72,7 @@ def resume(config: Config, data: Dataset, start: Fitted, batch: bool) -> Result:
 
 def _add_specialists(calibrated: list[Calibrated], planned: Planned) -> None:
     for serves, plan in planned:
-        _, centres = fit_base(plan.config.base_estimator, plan.data, plan.targets, plan.splits)
-        rows = plan.encode(centres)
+        rows = plan.encode(derive(plan).values)
         for main, own in zip(calibrated, plan.calibrate(rows, plan.learn(rows)), strict=True):
             specialist = Specialist(serves, own.output.predictor, own.output.links)
             main.output.specialists.append(specialist)
@@ -87,7 +85,8 @@ def _pooled(config: Config, data: Dataset, seed: int) -> Dataset:
     columns = _measured(data, None, np.random.default_rng(seed)).columns
     own = identify(columns, data.cells, rankdata(data.Y, "dense", axis=0)).originals()
     own[len(data.kept) :] = False
-    columns, cells = pooled(data.columns, data.cells, data.Y[:, 0], own, config.fewest_rows)
+    y = data.Y.argmax(axis=1) if config.task == "classes" else data.Y[:, 0]
+    columns, cells = pooled(data.columns, data.cells, y, own, config.fewest_rows)
     return replace(data, columns=columns, cells=cells)
 
 
@@ -103,12 +102,20 @@ def _measured(data: Dataset, shards: Shards | None, rng: np.random.Generator) ->
 
 def _codings(config: Config, data: Dataset, rng: np.random.Generator) -> list[TargetCoding]:
     rows, times = data.training, data.dependence.times
+    weights = data.weights[rows]
     cells, times = data.cells[rows], None if times is None else times[rows]
 
     def coding(y: np.ndarray, censored: np.ndarray) -> TargetCoding:
         if config.task == "quantiles":
             return TargetCoding.of(y, censored, cells, rng, times)
         if config.task == "classes":
+            return linear_coding((weights @ y + 0.5) / (weights.sum() + data.Y.shape[1] / 2), 1.0)
+        if config.task == "rate":
+            mean = np.average(y, weights=weights)
+            spread = np.sqrt(np.average((y - mean) ** 2, weights=weights))
+            # No rate may be so far out that the coding would clip it.
+            return linear_coding(mean, max(spread, y.max() / 500))
+        if config.task == "binary":
             y = np.r_[y, 0, 0, 1, 1]  # a first batch may lack a class
             return TargetCoding.of(y, np.zeros(len(y), bool), cells, rng)
         plain = TargetCoding.plain(y, censored)
@@ -118,7 +125,7 @@ def _codings(config: Config, data: Dataset, rng: np.random.Generator) -> list[Ta
     return [*map(coding, data.Y[rows].T, data.censored[rows].T)]
 
 
-def _assembled(plan: Plan, calibrated: list[Calibrated], base: Base | None) -> Fitted:
+def _assembled(plan: Plan, calibrated: list[Calibrated], derived: Derived) -> Fitted:
     """The outputs, with what new rows are compared with."""
     cells, columns, splits, rng = plan.data.cells, plan.columns, plan.splits, plan.rng
     return Fitted(
@@ -128,7 +135,8 @@ def _assembled(plan: Plan, calibrated: list[Calibrated], base: Base | None) -> F
         copula=Copula.of(columns, cells, rng),
         baseline=Baseline.of(columns, cells, splits, rng, plan.data.weights),
         links=_links(calibrated, plan.data.names, rng),
-        base=base,
+        base=derived.base,
+        texts=derived.texts,
     )
 
 

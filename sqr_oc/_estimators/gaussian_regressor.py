@@ -53,8 +53,6 @@ class GaussianRegressor(NetworkRegressor):
     array([1.])
     """
 
-    _TASK = "normal"
-
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64),
@@ -73,6 +71,7 @@ class GaussianRegressor(NetworkRegressor):
         false_alarm_rate: float = 0.05,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        text_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         store_rows: bool = False,
@@ -96,6 +95,7 @@ class GaussianRegressor(NetworkRegressor):
         self.false_alarm_rate = false_alarm_rate
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.time_column = time_column
         self.cv = cv
         self.store_rows = store_rows
@@ -127,6 +127,9 @@ class GaussianRegressor(NetworkRegressor):
         ).T
         scale = 0.0 if target.is_constant else target.ties.scale
         return scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic])
+
+    def _task(self, batch: bool) -> Any:
+        return "normal"
 
     def _rules(self) -> dict[str, rules.Rule]:
         return RULES | {"dropout": rules.SHARE}

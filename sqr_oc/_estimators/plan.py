@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from sqr_oc._calibration.classes import calibrated_classes
+from sqr_oc._calibration.exposure import RATE_STEPS, HeldTotals
 from sqr_oc._calibration.held_out import Held
 from sqr_oc._calibration.output import Calibrated, calibrated
 from sqr_oc._calibration.predictor import STEPS
@@ -20,10 +22,12 @@ from sqr_oc._features.rows import Rows
 from sqr_oc._features.screening import screened
 from sqr_oc._features.shards import Shards
 from sqr_oc._models.blend import network_of
+from sqr_oc._models.linked import LinkTrial
 from sqr_oc._models.protocol import Learned
 from sqr_oc._models.stacking import stacked
 from sqr_oc._models.trial import Trial
 from sqr_oc._targets.coding import Coded, TargetCoding, encode_all
+from sqr_oc._targets.families import Family, Multinomial, Tweedie, are_counts
 from sqr_oc._torch.settings import count_members
 
 # A first batch with fewer rows could leave a member none to hold out, if split by keys alone.
@@ -47,6 +51,19 @@ class Plan:
     def earlier(self) -> Fitted | None:
         """The fit whose rows these add to."""
         return self.start if self.batch else None
+
+    @cached_property
+    def family(self) -> Family | None:
+        """The link through which the targets are learned, unless it is by their quantiles."""
+        if self.config.task == "rate":
+            totals = self.data.Y[:, 0] * self.data.cells[:, self.data.columns.exposure]
+            return Tweedie.of(self.targets[0], are_counts(totals.round(7)))
+        return Multinomial.of(self.targets) if self.config.task == "classes" else None
+
+    @property
+    def n_outputs(self) -> int:
+        """All classes share one model, and each other target has its own."""
+        return 1 if self.family else len(self.targets)
 
     @cached_property
     def coded(self) -> Coded:
@@ -86,12 +103,12 @@ class Plan:
         """The size of each target's ensemble."""
         if self.start:
             return self.start.progress.n_members
-        return count_members(self.config.n_members, self.n_units, len(self.targets))
+        return count_members(self.config.n_members, self.n_units, self.n_outputs)
 
     @cached_property
     def splits(self) -> Splits:
         """Which rows may judge what."""
-        return make_splits(
+        splits = make_splits(
             self.identities.keys,
             self.data.dependence,
             self.n_members,
@@ -99,6 +116,15 @@ class Plan:
             self.seed,
             by_key=self.batch and (self.n_units >= _LEAST_BATCH or bool(self.start)),
         )
+        stated = self.data.dependence
+        if (
+            self.config.task == "rate"
+            and stated.times is None
+            and not (stated.n_given or stated.chosen)
+        ):
+            # Events are rare, so it takes every row to judge a rate.
+            return replace(splits, held_out=splits.folds)
+        return splits
 
     @cached_property
     def progress(self) -> Progress:
@@ -140,12 +166,12 @@ class Plan:
         return screened(columns, data.cells[rows], coded[rows], rng, same_units=same, fewest=fewest)
 
     def encode(self, derived: np.ndarray | None = None) -> Rows:
-        """The rows with their encoders fitted. `derived` is a base estimator's centres."""
+        """The rows with their encoders fitted. `derived` is what was worked out from X itself."""
         data, coded = self.data, self.coded
         if self.earlier:
             encoder = self.earlier.encoder
         else:
-            reach, base = self.config.reach, derived is not None
+            reach, base = self.config.reach, self.config.base_estimator is not None
             encoder = Encoder.fit(self.columns, data.cells, coded.middle, reach, base)
         rows = Rows(encoder, data.cells, coded, data.weights, self.targets, derived)
         if self.shards:
@@ -157,14 +183,17 @@ class Plan:
         from sqr_oc._torch.context import n_threads
         from sqr_oc._torch.learner import NetworkLearner
 
-        growth, members = self.config.preset(len(self.targets), self.batch, self.lean)
+        growth, members = self.config.preset(self.n_outputs, self.batch, self.lean)
         sizes = self.n_members, self.n_rows, self.progress.n_seen
-        learner = NetworkLearner(self.config, *sizes, self.shards, growth)
+        learner = NetworkLearner(self.config, *sizes, self.shards, growth, self.family)
         start = self.start and [network_of(output.model) for output in self.start.outputs]
         networks = learner.fit(rows, self.splits, self.rng, start)
         if not (members and any(len(split.held) for split in self.splits.held_out)):
             return networks
         setting = learner, self.rng, n_threads(), self.config.fewest_rows
+        if self.family:
+            trial = LinkTrial(rows, self.splits, networks[0], *setting, family=self.family)
+            return [stacked(trial, members)]
         trials = (
             Trial(rows.select_target(j), self.splits, network, *setting)
             for j, network in enumerate(networks)
@@ -173,24 +202,27 @@ class Plan:
 
     def calibrate(self, rows: Rows, learned: list[Learned]) -> list[Calibrated]:
         """Each target's output."""
-        found = []
-        for j, one in enumerate(learned):
-            earlier = self.earlier.outputs[j] if self.earlier else None
-            held = Held(
-                one,
-                rows.select_target(j),
-                self.splits,
-                self.data.censored[:, j],
-                self.progress.n_seen,
-                earlier.predictor.steps if earlier else [],
-                self.rng,
-            )
-            found.append(calibrated(held, STEPS, earlier))
-            if not self.config.calibrate:
-                # They were fitted all the same, to learn how errors go together.
-                output = found[-1].output
-                steps = [step for step in output.predictor.steps if not step.corrects]
-                # An uncalibrated normal is its network's own.
-                steps = steps[-1:] if self.config.task == "normal" else steps
-                output.predictor = replace(output.predictor, steps=steps)
+        return [self._calibrated(rows, j, one) for j, one in enumerate(learned)]
+
+    def _calibrated(self, rows: Rows, j: int, learned: Learned) -> Calibrated:
+        task, earlier = self.config.task, self.earlier.outputs[j] if self.earlier else None
+        held = (HeldTotals if task == "rate" else Held)(
+            learned,
+            rows if self.family else rows.select_target(j),
+            self.splits,
+            self.data.censored[:, j],
+            self.progress.n_seen,
+            getattr(earlier.predictor, "steps", []) if earlier else [],
+            self.rng,
+        )
+        if task == "classes":
+            output = calibrated_classes(held, earlier, self.config.calibrate)
+            return Calibrated(output, held, np.empty((2, 0)))
+        found = calibrated(held, RATE_STEPS if task == "rate" else STEPS, earlier)
+        if not self.config.calibrate:
+            # They were fitted all the same, to learn how errors go together.
+            steps = [step for step in found.output.predictor.steps if not step.corrects]
+            # An uncalibrated normal is its network's own.
+            steps = steps[-1:] if task == "normal" else steps
+            found.output.predictor = replace(found.output.predictor, steps=steps)
         return found

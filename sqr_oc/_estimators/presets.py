@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqr_oc._models.gaussian_process import BayesianLinear, GaussianProcess
+from sqr_oc._models.linked import GeneralisedLinear, LinkBoosting
 from sqr_oc._models.members import Boosting, QuantileForest, Ridge, errors_have_pattern
 from sqr_oc._models.trial import Member, Trial
 from sqr_oc._torch.larger import LargerNetwork, still_falling
@@ -63,6 +64,8 @@ _SLOW = {
     "bagging_freq": 1,
     "max_bin": 1023,
 }
+_CLASSES = {"learning_rate": 0.1, "num_leaves": 16, "feature_fraction": 0.5, "lambda_l2": 1}
+_STUMPY = {"learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 100, "max_bin": 63}
 _WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)
 _NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)
 _LONG = Growth(width=2, steps=2.5, may_mix=False)
@@ -105,6 +108,19 @@ PRESETS = {
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
             QuantileForest(24, 64, when=_USEFUL),
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
+        )
+    ),
+    "classes": Preset(
+        members=(
+            GeneralisedLinear(prior=0.5, least_gain=-np.inf),
+            LinkBoosting(_CLASSES, when=(_enough,), prior=0.5, least_gain=-np.inf),
+        )
+    ),
+    # Nearly all of a rate's deviance is noise, so no gain would pass a test.
+    "rate": Preset(
+        members=(
+            GeneralisedLinear(prior=2, least_gain=-np.inf),
+            LinkBoosting(_STUMPY, when=(_enough,), prior=2, least_gain=-np.inf),
         )
     ),
     "best": Preset(

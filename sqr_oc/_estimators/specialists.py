@@ -27,7 +27,10 @@ def with_specialists(plan: Plan) -> tuple[Plan, Planned]:
     if stated.declared:
         return plan, _for_known_groups(plan)
     rng = np.random.default_rng(plan.seed)
-    found = find_clusters(data.columns, data.cells, plan.coded.middle[:, 0], plan.originals, rng)
+    y = plan.coded.middle[:, 0]
+    if plan.config.task == "classes":  # the commonest class stands for all
+        y = plan.coded.middle[:, data.Y.sum(axis=0).argmax()]
+    found = find_clusters(data.columns, data.cells, y, plan.originals, rng)
     if found.in_row_order:
         return _in_blocks(plan), []
     planned: Planned = []

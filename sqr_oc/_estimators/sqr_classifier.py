@@ -1,14 +1,17 @@
-"""Two-class probabilities from the quantile function of the label."""
+"""Calibrated class probabilities, prediction sets and familiarity."""
 
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
+from sqr_oc._calibration.classes import ClassOutput, ClassScores
+from sqr_oc._data.frames import as_table, weighted_rows
 from sqr_oc._data.labels import is_missing
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
 from sqr_oc._estimators.config import HEAD, RULES
@@ -16,25 +19,28 @@ from sqr_oc._estimators.supervised import Supervised
 from sqr_oc._features.rows import Inputs
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
-from sqr_oc._support.vectors import one_target, read_weights
+from sqr_oc._support.vectors import interval_levels, one_target, read_weights
+
+_MOST_CLASSES = 1000
 
 
 @public("sqr_oc")
 class SQRClassifier(ClassifierMixin, Supervised):
-    """A two-class classifier that also says how familiar each row is.
+    """Probabilities and prediction sets for any number of classes, and how familiar each row is.
 
-    It learns the quantile function of the label as 0 or 1. The probability of the second class is
-    1 - F(0.5 | x). For more classes, wrap it in scikit-learn's `OneVsRestClassifier`.
+    Softmax networks, a logistic regression and boosted trees are blended, and their temperature is
+    set on held-out rows. With `monotonic_cst` or `head="level_input"`, which need two classes, it
+    learns the quantile function of the label as the paper does, and uses the networks alone.
 
     Parameters
     ----------
     **parameters
-        As in `SQRRegressor`, without `target_bounds` and `base_estimator`. `monotonic_cst` is for
-        the second class. The model is the networks alone, and `effort="best"` triples them.
+        As in `SQRRegressor`, without `target_bounds`, `base_estimator` and `exposure_column`.
+        `monotonic_cst` is for the second class. `effort="best"` triples the networks.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
+    classes_ : ndarray of shape (k,)
         The labels, sorted. The other attributes are those of `SQRRegressor`.
 
     Examples
@@ -49,10 +55,10 @@ class SQRClassifier(ClassifierMixin, Supervised):
     array([False,  True])
     """
 
-    _TASK = "classes"
-    _STATE = ("_fitted", "_unseen", "classes_")
+    _STATE = ("_fitted", "_unseen", "_conformal", "classes_")
 
-    _unseen: float  # the least probability: that of half a row in all those seen
+    _unseen: float  # the least probability under the quantile function: half a row's
+    _conformal: ClassScores | None
 
     def __init__(
         self,
@@ -70,6 +76,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         false_alarm_rate: float = 0.05,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        text_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
         store_rows: bool = False,
@@ -91,6 +98,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         self.false_alarm_rate = false_alarm_rate
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.time_column = time_column
         self.cv = cv
         self.store_rows = store_rows
@@ -100,9 +108,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
-        tags = reading_tables(super().__sklearn_tags__())
-        tags.classifier_tags.multi_class = False
-        return tags
+        return reading_tables(super().__sklearn_tags__())
 
     @all_or_nothing
     def fit(
@@ -124,9 +130,8 @@ class SQRClassifier(ClassifierMixin, Supervised):
         """
         y = one_target(y)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
-            self.classes_ = _two_classes(y[read_weights(sample_weight, len(y)) > 0])
+            self.classes_ = _classes_of(y[read_weights(sample_weight, len(y)) > 0])
         self._train(X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val)
-        self._unseen = 0.5 / (self._fitted.progress.n_seen + 1)
         return self
 
     @all_or_nothing
@@ -148,11 +153,37 @@ class SQRClassifier(ClassifierMixin, Supervised):
         """
         y = one_target(y)
         if not self.__sklearn_is_fitted__():
-            self.classes_ = _two_classes(y if classes is None else np.asarray(classes))
+            self.classes_ = _classes_of(y if classes is None else np.asarray(classes))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
         self._train(X, y, batch=True, sample_weight=sample_weight, groups=groups)
-        self._unseen = 0.5 / (self._fitted.progress.n_seen + 1)
+        return self
+
+    @all_or_nothing
+    def conformalize(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        per_class: bool = False,
+    ) -> Self:
+        """Calibrate the sets on fresh rows. The probabilities stay as they are.
+
+        For exchangeable rows that `fit` did not see, a set then holds the true class with at least
+        the chance asked for. With `per_class`, that holds among the rows of each true class.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        self._check_fitted()
+        X, y, given = weighted_rows(as_table(X), one_target(y), sample_weight=sample_weight)
+        codes = self._codes(y, "y")
+        scores = self.predict_proba(X)[np.arange(len(codes)), codes]
+        weights = given.get("sample_weight", np.ones(len(codes)))
+        self._conformal = ClassScores(scores, weights, codes if per_class else None)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -160,16 +191,27 @@ class SQRClassifier(ClassifierMixin, Supervised):
 
         Returns
         -------
-        ndarray of shape (n, 2)
+        ndarray of shape (n, k)
             Each row sums to 1.
         """
-        cells = self._cells(X)
-        law = self._fitted.distribution(Inputs(cells))
-        chances = np.c_[law.cdf(0.5), law.sf(0.5)]
-        return chances + self._unseen * (1 - 2 * chances)
+        return self._probabilities(self._inputs(X))
+
+    def predict_set(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+        """The fewest classes that hold the true one with this chance, over all rows.
+
+        No set is empty, and an unfamiliar row gets a larger one.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            Booleans, in the order of `classes_`.
+        """
+        inputs = self._inputs(X)
+        scores = self._fitted.familiarity.score(inputs.cells)
+        return self._sets(inputs.cells, self._probabilities(inputs), scores, confidence_level)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The more probable class of each row.
+        """The most probable class of each row.
 
         Returns
         -------
@@ -212,14 +254,66 @@ class SQRClassifier(ClassifierMixin, Supervised):
     def _rules(self) -> dict[str, rules.Rule]:
         return RULES | HEAD
 
-    def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
-        _refuse_missing(y, name)
-        unknown = y[~np.isin(y, self.classes_)]
-        if len(unknown):
+    def _task(self, batch: bool) -> Any:
+        if (batch or self.warm_start) and self.__sklearn_is_fitted__():
+            return "classes" if self._output else "binary"
+        if self.monotonic_cst is None and self.head == "monotone":
+            return "classes"
+        if len(self.classes_) > 2:
             raise ValueError(
-                f"{name} has the label {unknown[0]!r}, which is not in {self.classes_}."
+                f"monotonic_cst and head='level_input' need two classes, but y has "
+                f"{len(self.classes_)}. Drop them, or use OneVsRestClassifier(SQRClassifier(...))."
             )
-        return (y == self.classes_[1]).astype(float)
+        return "binary"
+
+    def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
+        self._one_hot = self._task(batch) == "classes"
+        super()._train(X, y, batch=batch, **given)
+        del self._one_hot
+        self._unseen, self._conformal = 0.5 / (self._fitted.progress.n_seen + 1), None
+
+    def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
+        codes = self._codes(y.ravel(), name)
+        found = codes[:, None] == np.arange(len(self.classes_)) if self._one_hot else codes
+        return found.astype(float)
+
+    def _codes(self, y: np.ndarray, name: str) -> np.ndarray:
+        _refuse_missing(y, name)
+        places = {label: code for code, label in enumerate(self.classes_.tolist())}
+        codes = np.array([places.get(label, -1) for label in y.tolist()])
+        if (codes < 0).any():
+            raise ValueError(
+                f"{name} has the label {y[codes.argmin()]!r}, which is not in {self.classes_}."
+            )
+        return codes
+
+    @property
+    def _output(self) -> ClassOutput | None:
+        output = self._fitted.outputs[0]
+        return output if isinstance(output, ClassOutput) else None
+
+    def _probabilities(self, inputs: Inputs) -> np.ndarray:
+        if self._output:
+            return self._output.probabilities(inputs)
+        chain = self._fitted.distribution(inputs)._chain  # type: ignore[union-attr]
+        chances = ndtr(chain.inverse(np.array([[0.5]]), "right") * np.array([1.0, -1.0]))
+        return chances + self._unseen * (1 - 2 * chances)
+
+    def _sets(
+        self, cells: np.ndarray, probabilities: np.ndarray, scores: np.ndarray, level: float
+    ) -> np.ndarray:
+        interval_levels(level)
+        thresholds: Any = 1 - level
+        if self._conformal:
+            self._conformal.check(level, len(self.classes_))
+            thresholds = self._conformal.thresholds(level, len(self.classes_))
+        elif self._output:
+            thresholds = self._output.thresholds(cells, level)
+        # Past the score of all but 1% of fresh rows, a set only grows, so any proof still holds.
+        usual = self._fitted.familiarity.certifier.reference.threshold(0.01)
+        trust = np.square(usual / np.maximum(scores, usual))[:, None] if usual < np.inf else 1.0
+        floor = np.minimum(thresholds, np.where(trust < 1, (1 - level) * trust, 1))
+        return probabilities >= np.minimum(floor, probabilities.max(axis=1, keepdims=True))
 
 
 def _refuse_missing(y: np.ndarray, name: str) -> None:
@@ -227,15 +321,15 @@ def _refuse_missing(y: np.ndarray, name: str) -> None:
         raise ValueError(f"{name} has gaps (NaN or None). Label or drop those rows.")
 
 
-def _two_classes(y: np.ndarray) -> np.ndarray:
+def _classes_of(y: np.ndarray) -> np.ndarray:
     _refuse_missing(y, "y")
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     classes = np.unique(y)
-    if len(classes) > 2:
+    if len(classes) > _MOST_CLASSES:
         raise ValueError(
-            f"Only binary classification is supported. y has {len(classes)} classes: "
-            "use OneVsRestClassifier(SQRClassifier())."
+            f"y has {len(classes):,} classes, and the limit is {_MOST_CLASSES:,}. Join the rare "
+            "ones, or if y is a quantity, use SQRRegressor."
         )
     if len(classes) < 2:
         raise ValueError("SQRClassifier needs rows of two classes, but y has only one class.")

@@ -58,9 +58,14 @@ class SQRRegressor(NetworkRegressor):
     categorical_features : list of str, int or bool, optional
         The columns that hold labels, by name, position or mask, in place of our guess. Any other
         column is then read as numbers if it can be.
+    text_features : list of str, int or bool, optional
+        The columns of free text, given in the same way, in place of our guess.
     time_column : str or int, optional
         The name or position of a column of dates or numbers. It says that new rows will come
         later, so stopping, calibration and familiarity look forward. The rows may be in any order.
+    exposure_column : str or int, optional
+        The column that says over how much time, area or population y is a total. It must be above
+        zero. The mean of y is then in proportion to it.
     cv : int, splitter or list of splits, optional
         The splits to stop, calibrate and judge familiarity on, in place of our own. A number is
         that many of our own, which keep to `groups` and `time_column`.
@@ -79,7 +84,8 @@ class SQRRegressor(NetworkRegressor):
     Attributes
     ----------
     blend_ : dict
-        The share of "network", "linear", "boosting" and "forest" in the first target's median.
+        The share of "network", "linear", "gaussian_process", "boosting" and "forest" in the first
+        target's median.
     loss_curve_ : list of float
         The mean training loss in each epoch, on the scaled target.
     n_iter_ : int
@@ -110,8 +116,6 @@ class SQRRegressor(NetworkRegressor):
     array([ True, False])
     """
 
-    _TASK = "quantiles"
-
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
@@ -130,7 +134,9 @@ class SQRRegressor(NetworkRegressor):
         false_alarm_rate: float = 0.05,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        text_features: Any = None,
         time_column: str | int | None = None,
+        exposure_column: str | int | None = None,
         cv: Any = None,
         store_rows: bool = False,
         warm_start: bool = False,
@@ -153,7 +159,9 @@ class SQRRegressor(NetworkRegressor):
         self.false_alarm_rate = false_alarm_rate
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.time_column = time_column
+        self.exposure_column = exposure_column
         self.cv = cv
         self.store_rows = store_rows
         self.warm_start = warm_start
@@ -162,4 +170,7 @@ class SQRRegressor(NetworkRegressor):
         self.verbose = verbose
 
     def _rules(self) -> dict[str, rules.Rule]:
-        return RULES | HEAD
+        return RULES | HEAD | {"exposure_column": rules.COLUMN.or_else(None)}
+
+    def _task(self, batch: bool) -> Any:
+        return "quantiles" if self.exposure_column is None else "rate"

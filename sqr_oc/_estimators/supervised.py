@@ -22,7 +22,6 @@ from sqr_oc._support.parameters import draw_seed
 class Supervised(Estimator, ABC):
     """Reads the arguments, hands them to `fitting`, and keeps what comes of it."""
 
-    _TASK: ClassVar[Any]  # as in `Config`
     _STATE: ClassVar[tuple[str, ...]] = ("_fitted",)
 
     _fitted: Fitted
@@ -36,15 +35,23 @@ class Supervised(Estimator, ABC):
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
         """y as numbers."""
 
+    @abstractmethod
+    def _task(self, batch: bool) -> Any:
+        """As in `Config`."""
+
     def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
         names = [one.name for one in fields(Config) if hasattr(self, one.name)]
-        config = Config(task=self._TASK, **{name: getattr(self, name) for name in names})
+        config = Config(task=self._task(batch), **{name: getattr(self, name) for name in names})
         options = {
             "partial_fit or warm_start": batch or config.warm_start,
             "censored": given.get("censored") is not None,
             "monotonic_cst": config.monotonic_cst is not None,
         }
         check_base(config.base_estimator, options)
+        options |= {"base_estimator": config.base_estimator is not None}
+        options |= {"head='level_input'": config.head == "level_input"}
+        if config.task == "rate" and (clashes := [name for name, on in options.items() if on]):
+            raise ValueError(f"exposure_column cannot be combined with {clashes[0]}. Drop one.")
         start = resumed_from(getattr(self, "_fitted", None), config, batch, given.get("groups"))
         seed = start.progress.seed if start else draw_seed(config.random_state)
 

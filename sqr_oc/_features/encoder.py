@@ -19,6 +19,7 @@ from sqr_oc._features.numbers import (
 )
 from sqr_oc._features.protocol import Cells, ColumnEncoder, SupervisedEncoder
 from sqr_oc._features.random_effects import RandomEffects
+from sqr_oc._features.text import TextFeatures
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense, is_traced
 
@@ -31,6 +32,7 @@ ENCODERS: list[type[ColumnEncoder]] = [
     TargetEncoding,
     RandomEffects,
     Cyclic,
+    TextFeatures,
 ]
 
 

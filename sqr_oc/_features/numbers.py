@@ -97,4 +97,4 @@ class BasePrediction(ColumnEncoder):
         return np.arange(self.n_targets), self.n_targets
 
     def transform(self, cells: Cells) -> Any:
-        return cells.derived
+        return np.asarray(cells.derived)[:, : self.n_targets]

@@ -53,6 +53,7 @@ def screened(
         )
     records = list(columns)
     searched = [j for j, one in enumerate(columns) if one.scale and not (one.idle or one.direction)]
+    searched = [j for j in searched if columns[j].kind != "text"]
     for j in searched if len(searched) <= _WIDE else []:
         known, column = ~np.isnan(sample[:, j]), columns[j]
         n_values = len(np.unique(sample[known, j]))

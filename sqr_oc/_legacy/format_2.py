@@ -61,7 +61,7 @@ def upgrade(owner: Any, state: Fields) -> Fields:
     if "format_version_" in state:
         state["format_version_"] = FORMAT_VERSION
     if "_fitted" in state and "classes_" in state:
-        state["_unseen"] = 0.0
+        state |= {"_unseen": 0.0, "_conformal": None}
     return state
 
 

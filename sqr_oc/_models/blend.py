@@ -58,7 +58,7 @@ class Blend:
 
     names: list[str]
     parts: list[Any]
-    weights: Weights
+    weights: Any  # `Weights`, or their like for another kind of target
 
     @property
     def knots(self) -> np.ndarray:

@@ -64,7 +64,8 @@ class Grower:
         """
         X = self._read(judge, np.arange(len(judge)))
         booster = self._train(train, y, (X, y_judge, judge.weights), **settings)
-        return booster.predict(X, num_threads=1)[:, None], max(booster.best_iteration, 1)
+        values = booster.predict(X, raw_score=True, num_threads=1).reshape(len(X), -1)
+        return values, max(booster.best_iteration, 1)
 
     def boost(
         self, train: np.ndarray, y: np.ndarray, rounds: list[int], **settings: Any

@@ -134,3 +134,12 @@ class GaussianNetwork(Network):
     def values(self, features: np.ndarray) -> np.ndarray:
         mean, aleatoric, epistemic = self.pooled_moments(features).T
         return mean[:, None] + np.sqrt(aleatoric + epistemic)[:, None] * self.knots
+
+
+@saved_as("link_network")
+@dataclass
+class LinkNetwork(Network):
+    """Gives logits, or a log rate. Its `knots` only count those outputs."""
+
+    def member_values(self, features: np.ndarray) -> np.ndarray:
+        return self.head[0](self.hidden(features)[-1])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 from scipy.special import ndtri
+from sklearn.base import is_classifier
 
 from sqr_oc._features.rows import Inputs
 from sqr_oc._onnx.graph import Graph
@@ -14,8 +15,8 @@ from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc.distributions import JointDistribution
 
 
-def export(model: Any, levels: np.ndarray) -> ModelProto:
-    """The graph of `model.predict(X, quantiles=levels)`."""
+def export(model: Any, levels: Any) -> ModelProto:
+    """The graph of `model.predict(X, quantiles=levels)`, or of `predict_proba`."""
     try:
         return _traced(model, levels)
     except NotImplementedError as what:
@@ -24,9 +25,15 @@ def export(model: Any, levels: np.ndarray) -> ModelProto:
         ) from None
 
 
-def _traced(model: Any, levels: np.ndarray) -> ModelProto:
+def _traced(model: Any, levels: Any) -> ModelProto:
     graph = Graph()
-    cells = cells_of(graph, _exportable(model)._columns())
+    core = _exportable(model)
+    cells = cells_of(graph, core._columns())
+    if is_classifier(core) != (levels is None):
+        raise ValueError("to_onnx needs quantiles for a regressor, and none for a classifier.")
+    if levels is None:
+        chances = core._probabilities(Inputs(cells))
+        return graph.finish(chances.name, "probabilities", ["n", len(core.classes_)])
     law = replace(Nest.open(model), steps=[]).distribution(Inputs(cells))
     found = []
     for one in law._targets if isinstance(law, JointDistribution) else [law]:
@@ -44,14 +51,20 @@ def _exportable(model: Any) -> Any:
         what = f"the Pipeline step {type(nest.steps[0]).__name__}"
     elif outer is not nest.core:
         what = "an AdaptiveIntervalRegressor that has been updated"
-    elif not hasattr(outer, "predict_distribution"):
+    elif not (hasattr(outer, "predict_distribution") or is_classifier(outer)):
         what = f"{type(outer).__name__}, which has no quantiles"
     elif outer._fitted.base:
         what = "a model with a base_estimator"
-    elif (conformal := outer._fitted.outputs[0].conformal) and conformal.strata:
+    elif (columns := outer._columns()).texts:
+        what = f"the free text in column {columns.mention(columns.texts[0])}"
+    elif columns.exposure is not None:
+        what = "a model with an exposure_column"
+    elif getattr(getattr(outer._fitted.outputs[0], "conformal", None), "strata", None):
         what = "a calibration by strata"
-    elif "quantiles" in (outer._columns().names or []):
-        what = "a column named 'quantiles', which is the output's name"
+    elif (name := "probabilities" if is_classifier(outer) else "quantiles") in (
+        columns.names or []
+    ):
+        what = f"a column named {name!r}, which is the output's name"
     else:
         return outer
     raise NotImplementedError(what)

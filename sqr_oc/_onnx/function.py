@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from sqr_oc._support.vectors import read_levels
 
 
-def to_onnx(model: Any, quantiles: ArrayLike) -> Any:
-    """A regressor as an ONNX model, from raw columns to calibrated quantiles in the units of y.
+def to_onnx(model: Any, quantiles: ArrayLike | None = None) -> Any:
+    """An ONNX model, from raw columns to calibrated quantiles in the units of y, or probabilities.
 
     It has one 1-D input a column, by name, or as "x0", "x1", ... for an array. Text, or an id above
     2**53, is a string, which is "" if missing. All else is a double, which is NaN if missing: a
@@ -20,7 +20,8 @@ def to_onnx(model: Any, quantiles: ArrayLike) -> Any:
     Returns
     -------
     onnx.ModelProto
-        Its output "quantiles" is `(n, k)`, or `(n, m, k)` for m targets.
+        Its output "quantiles" is `(n, k)`, or `(n, m, k)` for m targets. A classifier takes no
+        `quantiles`, and has "probabilities", in the order of `classes_`.
 
     Examples
     --------
@@ -38,4 +39,4 @@ def to_onnx(model: Any, quantiles: ArrayLike) -> Any:
         raise ImportError("to_onnx needs the onnx extra: pip install onnx")
     from sqr_oc._onnx.export import export
 
-    return export(model, np.atleast_1d(read_levels(quantiles)))
+    return export(model, None if quantiles is None else np.atleast_1d(read_levels(quantiles)))

@@ -1,16 +1,18 @@
 """The figures in a report."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, bdtrc
+from sklearn.base import is_classifier
 
 from sqr_oc._data.frames import as_table, take_rows
-from sqr_oc._support.vectors import finite_numbers, targets_of
+from sqr_oc._support.vectors import finite_numbers, one_target, targets_of
 from sqr_oc._wrappers.drift import Drift, check_drift
 from sqr_oc._wrappers.explaining import explain
-from sqr_oc._wrappers.functions import distribution_and_familiarity
+from sqr_oc._wrappers.functions import distribution_and_familiarity, reference_and_threshold
 from sqr_oc._wrappers.nest import innermost
 from sqr_oc._wrappers.origins import names_of, origins
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
@@ -46,7 +48,8 @@ class Target(NamedTuple):
     by_level: list[Coverage]
     by_column: dict[str, list[Coverage]]
     by_time: dict[str, list[Coverage]]
-    worst: list[dict[str, Any]]
+    worst: list[dict[str, Any]]  # a key with a capital is a heading on the page
+    answer: str = "interval"
 
 
 class Findings(NamedTuple):
@@ -64,12 +67,7 @@ class Findings(NamedTuple):
 
 def find(model: Any, X: Any, y: Any, level: float, groups: Any, strata: Any) -> Findings:
     """Judge the model on these rows."""
-    law, _, familiar = distribution_and_familiarity(model, X, strata)
-    joint = isinstance(law, JointDistribution)
-    laws = dict(zip(law._names, law._targets, strict=True)) if joint else {"": law}
-    Y = finite_numbers(targets_of(y, len(law), n_targets=len(laws)), "y").reshape(len(law), -1)
     drift, nest = check_drift(model, X, groups=groups), innermost(model)
-
     names, time, sources = names_of(X), nest.core._columns().time, origins(nest, X)
     columns = {str(name): values_along(X, j)[0] for j, name in enumerate(names[:_MOST_SEARCHED])}
     clocks = [name for name, values in columns.items() if values.dtype.kind == "M"][:1]
@@ -79,35 +77,90 @@ def find(model: Any, X: Any, y: Any, level: float, groups: Any, strata: Any) -> 
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalibrationWarning)
-        targets = [
-            _target(name, one, y, level, columns, clocks)
-            for (name, one), y in zip(laws.items(), Y.T, strict=True)
-        ]
+        judge = _classes if is_classifier(nest.core) else _numbers
+        targets, familiar = judge(model, X, y, strata, _Slices(level, columns, clocks))
     for target in targets:
         _describe_rows(target.worst, model, X, familiar, columns, sources is not None)
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
     rate, flagged = nest.core.false_alarm_rate, float(1 - familiar.mean())
-    return Findings(type(nest.core).__name__, len(Y), level, flagged, rate, targets, drift, notes)
+    return Findings(
+        type(nest.core).__name__, len(familiar), level, flagged, rate, targets, drift, notes
+    )
 
 
-def _target(
-    name: str,
-    law: PredictiveDistribution,
-    y: np.ndarray,
-    level: float,
-    columns: dict[str, np.ndarray],
-    clocks: list[str],
-) -> Target:
+class _Slices(NamedTuple):
+    """The level at which coverage is judged, and the columns along which."""
+
+    level: float
+    columns: dict[str, np.ndarray]
+    clocks: list[str]
+
+    def coverages(self, inside: Callable[[float], np.ndarray]) -> tuple[Any, Any, Any]:
+        """By level, in the least even columns, and through time."""
+        hits = inside(self.level)
+
+        def along(values: np.ndarray, n_bins: int) -> list[Coverage]:
+            names, codes = grouped(values, n_bins, most=8)
+            counts, sums = np.bincount(codes).tolist(), np.bincount(codes, hits).tolist()
+            parts = zip(names, sums, counts, strict=False)
+            return [Coverage(group, round(k), n, self.level) for group, k, n in parts if n]
+
+        def evenness(key: str) -> float:
+            return min(part._replace(nominal=hits.mean()).chance for part in by_column[key])
+
+        by_level = [Coverage(f"{p:.0%}", int(inside(p).sum()), len(hits), p) for p in _LEVELS]
+        by_column = {k: along(v, 5) for k, v in self.columns.items() if k not in self.clocks}
+        uneven = sorted((key for key in by_column if len(by_column[key]) > 1), key=evenness)
+        shown = {key: by_column[key] for key in uneven[:_N_COLUMNS]}
+        return by_level, shown, {key: along(self.columns[key], 10) for key in self.clocks}
+
+
+def _classes(
+    model: Any, X: Any, y: Any, _: Any, slices: _Slices
+) -> tuple[list[Target], np.ndarray]:
+    nest = innermost(model)
+    core, rows = nest.core, nest.prepare(X)
+    chances = core.predict_proba(rows)
+    codes = core._codes(one_target(y, len(chances)), "y")
+    true, sets = (np.arange(len(codes)), codes), core.predict_set(rows, slices.level)
+    scores = {
+        "Coverage": float(sets[true].mean()),
+        "Mean size of a set": float(sets.sum(axis=1).mean()),
+        "Accuracy": float(np.mean(chances.argmax(axis=1) == codes)),
+        "Log loss": float(-np.log(chances[true]).mean()),
+    }
+    worst = [
+        {
+            "row": i,
+            "Observed": str(core.classes_[codes[i]]),
+            "Its probability": chances[i, codes[i]],
+            "Set": ", ".join(map(str, core.classes_[sets[i]])),
+        }
+        for i in np.argsort(chances[true], kind="stable")[:_N_WORST].tolist()
+    ]
+    columns = slices.columns | {"True class": core.classes_[codes].astype(str)}
+    found = slices._replace(columns=columns).coverages(lambda p: core.predict_set(rows, p)[true])
+    familiar = -core.score_samples(rows) <= reference_and_threshold(core)[1]
+    return [Target("", scores, *found, worst, "set")], familiar
+
+
+def _numbers(
+    model: Any, X: Any, y: Any, strata: Any, slices: _Slices
+) -> tuple[list[Target], np.ndarray]:
+    law, _, familiar = distribution_and_familiarity(model, X, strata)
+    joint = isinstance(law, JointDistribution)
+    laws = dict(zip(law._names, law._targets, strict=True)) if joint else {"": law}
+    Y = finite_numbers(targets_of(y, len(law), n_targets=len(laws)), "y").reshape(len(law), -1)
+    pairs = zip(laws.items(), Y.T, strict=True)
+    return [_target(name, one, y, slices) for (name, one), y in pairs], familiar
+
+
+def _target(name: str, law: PredictiveDistribution, y: np.ndarray, slices: _Slices) -> Target:
     def inside(level: float) -> np.ndarray:
         low, high = law.interval(level).T
         return (low <= y) & (y <= high)
 
-    def coverage(values: np.ndarray, n_bins: int) -> list[Coverage]:
-        names, codes = grouped(values, n_bins, most=8)
-        counts, sums = np.bincount(codes).tolist(), np.bincount(codes, hits).tolist()
-        parts = zip(names, sums, counts, strict=False)
-        return [Coverage(group, round(k), n, level) for group, k, n in parts if n]
-
+    level = slices.level
     hits, interval, median = inside(level), law.interval(level), law.median()
     scores = {
         "Coverage": float(hits.mean()),
@@ -118,25 +171,14 @@ def _target(
         "Predicted mean": _mean(law),
         "Observed mean": float(y.mean()),
     }
-    by_level = [Coverage(f"{one:.0%}", int(inside(one).sum()), len(y), one) for one in _LEVELS]
-    by_column = {key: coverage(values, 5) for key, values in columns.items() if key not in clocks}
-    by_column = {key: parts for key, parts in by_column.items() if len(parts) > 1}
-    unevenness = {
-        key: min(part._replace(nominal=scores["Coverage"]).chance for part in parts)
-        for key, parts in by_column.items()
-    }
-    uneven = sorted(by_column, key=unevenness.__getitem__)
-
     # How far out each target lay, in its own distribution.
     out = np.maximum(law._probits(y, "left"), -law._probits(y, "right"))
     worst = [
-        {"row": i, "y": y[i], "median": median[i], "lower": interval[i, 0], "upper": interval[i, 1]}
+        {"row": i, "Observed": y[i], "Median": median[i]}
+        | {"Lower": interval[i, 0], "Upper": interval[i, 1]}
         for i in np.argsort(-out, kind="stable")[:_N_WORST].tolist()
     ]
-    shown = {key: by_column[key] for key in uneven[:_N_COLUMNS]}
-    return Target(
-        name, scores, by_level, shown, {k: coverage(columns[k], 10) for k in clocks}, worst
-    )
+    return Target(name, scores, *slices.coverages(inside), worst)
 
 
 def _mean(law: PredictiveDistribution) -> float:

@@ -33,7 +33,7 @@ def report(
     groups: ArrayLike | None = None,
     strata: ArrayLike | None = None,
 ) -> Report:
-    """One self-contained page on how a regressor does on rows that it did not train on.
+    """One self-contained page on how a model does on rows that it did not train on.
 
     It has scores, coverage by level, column and time, the worst rows, and drift. `groups` is as in
     `check_drift`. The page quotes some of the cells.

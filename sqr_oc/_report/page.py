@@ -44,7 +44,8 @@ def render(found: Findings) -> str:
         tag("style", Html(_STYLE)),
     )
     intro = (
-        f"{found.model} on {found.n_rows:,} rows, with {100 * found.level:g}% intervals. "
+        f"{found.model} on {found.n_rows:,} rows, with {100 * found.level:g}% "
+        f"{found.targets[0].answer}s. "
         f"{found.flagged:.1%} of the rows are unfamiliar, where {found.false_alarm_rate:.1%} is "
         "normal. The figures hold only if the model did not train on these rows."
     )
@@ -67,25 +68,26 @@ def _target(target: Target) -> list[Html]:
         for name, value in target.scores.items()
     )
     key = (
-        "A dot is the share of rows inside their interval, its bar a 95% margin, and the upright "
-        "line the goal. Orange is further off than chance explains for independent rows."
+        f"A dot is the share of rows inside their {target.answer}, its bar a 95% margin, and the "
+        "upright line the goal. Orange is further off than chance explains for independent rows."
     )
     parts = [heading("Scores"), tag("div", *cards, class_="cards"), heading("Coverage by level")]
-    parts += [tag("p", key), _coverage("Interval", target.by_level)]
+    parts += [tag("p", key), _coverage(target.answer.title(), target.by_level)]
     if target.by_column:
         note = "The columns in which coverage is least even. Among many, some look off by chance."
         parts += [heading("Coverage by column"), tag("p", note), panels(target.by_column)]
     if target.by_time:
         parts += [heading("Coverage over time"), panels(target.by_time)]
+    keys = [key for key in target.worst[0] if key[0].isupper()]
     rows = [
         [
             _text(row["row"]),
-            *(number(row[key]) for key in ("y", "median", "lower", "upper")),
+            *((_text if isinstance(row[key], str) else number)(row[key]) for key in keys),
             _why(row),
         ]
         for row in target.worst
     ]
-    names = ["Row", "Observed", "Median", "Lower", "Upper", "Familiar"]
+    names = ["Row", *keys, "Familiar"]
     note = "The rows whose observed value lay furthest out in its own distribution."
     return [*parts, heading("Worst rows"), tag("p", note), _table(names, rows)]
 

@@ -1,4 +1,4 @@
-"""The three kinds of ensemble: quantiles, a normal distribution, and a mixture of normals."""
+"""The kinds of ensemble: quantiles, a normal, a mixture of normals, and a linear predictor."""
 
 import math
 
@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from sqr_oc._models import mixture, networks
 from sqr_oc._models.layers import Dense
+from sqr_oc._targets.families import LOG_LIMIT, Multinomial
 from sqr_oc._torch.context import to_array
 from sqr_oc._torch.ensemble import Ensemble
 from sqr_oc._torch.losses import interpolate, interval_nll
@@ -164,6 +165,46 @@ class MixtureEnsemble(Ensemble):
 
     def network(self) -> networks.Network:
         return mixture.MixtureNetwork(*self.arrays(), mixture.KNOTS)
+
+
+class LinkEnsemble(Ensemble):
+    """Logits or a log rate, under the deviance of the settings' family."""
+
+    head_share, gate_share = 0.2, 4.0
+
+    def __init__(self, gates: np.ndarray, settings: Settings, rng: torch.Generator) -> None:
+        super().__init__(gates, settings.hidden_layer_sizes, settings, rng)
+        self.family = settings.family
+        self.head = Linear(self.width, len(self.family.centre), gain=0.1, **self.factory)
+        self.centre, self.start = (
+            torch.tensor(values, dtype=torch.float32, device=rng.device)
+            for values in (self.family.centre, self.family.start)
+        )
+        with torch.no_grad():
+            self.head.bias[:] = self.start
+
+    def by_network(self, targets: Tensor) -> Tensor:
+        """One network has all the outputs, and learns from what was observed."""
+        observed = (self.centre + self.family.scale * targets[..., 0]).clamp(min=0)
+        return observed.expand(self.n_members, -1, -1)
+
+    def losses(self, features: Tensor, layers: list[Tensor], targets: Tensor) -> Tensor:
+        return self._deviance(self.head(layers[-1]), targets)
+
+    def unexplained(self, losses: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        unaided = self._deviance(self.start.expand_as(targets), targets)
+        return self.mean_by_target(losses, weights) / self.mean_by_target(unaided, weights)
+
+    def network(self) -> networks.Network:
+        return networks.LinkNetwork(*self.arrays(), np.arange(len(self.start), dtype=float))
+
+    def _deviance(self, z: Tensor, y: Tensor) -> Tensor:
+        if isinstance(self.family, Multinomial):
+            return -(y * z.log_softmax(-1)).sum(-1)
+        z, y = z[..., 0].clamp(-LOG_LIMIT, LOG_LIMIT), y[..., 0]
+        if self.family.power == 1:
+            return z.exp() - y + torch.xlogy(y, y) - y * z
+        return 2 * ((z / 2).exp() - y.sqrt()).square() * (-z / 2).exp()
 
 
 def _tamed(squares: Tensor) -> Tensor:

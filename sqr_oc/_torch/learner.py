@@ -13,6 +13,7 @@ from sqr_oc._models.linear import skip_connections
 from sqr_oc._models.mixture import MixtureNetwork, is_multimodal
 from sqr_oc._models.protocol import HeldOut, Learned
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._targets.families import Family
 from sqr_oc._targets.losses import pinball
 from sqr_oc._torch.ensemble import Exported
 from sqr_oc._torch.settings import Growth, NetworkConfig, Settings, resolve
@@ -38,6 +39,7 @@ class NetworkLearner:
     n_seen: int  # the same, with the earlier batches' rows
     shards: Shards | None  # if `fit` is handed only a sample of the rows
     growth: Growth = field(default_factory=Growth)
+    family: Family | None = None  # if the targets are learned through a link
 
     def fit(
         self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
@@ -57,6 +59,14 @@ class NetworkLearner:
             by_pinball=tuple(coding.by_pinball for coding in rows.codings),
             signs=rows.encoder.signs,
         )
+        if self.family:
+            settings = replace(
+                settings,
+                head="link",
+                family=self.family,
+                by_likelihood=(False,),
+                by_pinball=(True,),
+            )
         settings = self.growth.of(settings).checked(len(rows.encoder.gates))
         job = _Job(splits, n_judged, self.parameters.device, rng, self.shards)
         found = job.run(rows, held, settings, start and [getattr(m, "first", m) for m in start])

@@ -37,7 +37,7 @@ class NetworkConfig:
 class Settings:
     """One training run's settings, as plain Python values."""
 
-    head: str  # "monotone", "level_input", "gaussian" or "mixture"
+    head: str  # "monotone", "level_input", "gaussian", "mixture" or "link"
     hidden_layer_sizes: tuple[int, ...]
     n_members: int
     dropout: float
@@ -52,6 +52,7 @@ class Settings:
     by_pinball: tuple[bool, ...] = (True,)
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
     patient: bool = False
+    family: Any = None  # for the head "link"
 
     def checked(self, n_features: int) -> "Settings":
         """These settings, unless the ensemble would not fit in memory."""

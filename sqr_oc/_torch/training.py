@@ -18,11 +18,11 @@ from sqr_oc._torch import loop
 from sqr_oc._torch.context import find_device, isolated
 from sqr_oc._torch.ensemble import Exported
 from sqr_oc._torch.feed import Feed, validation_batch
-from sqr_oc._torch.heads import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
+from sqr_oc._torch.heads import GaussianEnsemble, LinkEnsemble, MixtureEnsemble, QuantileEnsemble
 from sqr_oc._torch.rendezvous import process_group
 from sqr_oc._torch.settings import Settings
 
-_KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble}
+_KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble, "link": LinkEnsemble}
 
 Trained = tuple[list[Exported], list[History]]
 

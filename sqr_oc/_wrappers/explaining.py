@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_outlier_detector
+from sklearn.base import is_classifier, is_outlier_detector
 
 from sqr_oc._data.frames import as_table, crossed, take_rows
 from sqr_oc._data.sparse_cells import SparseCells
@@ -40,8 +40,9 @@ def explain(
 
     The first two are Shapley values, estimated along a few fixed orders of the columns, against
     made-up rows that are spread as the training rows were. `background` gives your own rows in
-    their place. It defaults to X where those cannot be made: with a `base_estimator`, or a Pipeline
-    that mixes columns. For a classifier, "median" explains the second class's probability.
+    their place. It defaults to X where those cannot be made: with a `base_estimator`, free text, or
+    a Pipeline that mixes columns. For a classifier, "width" explains the size of the set, and
+    "median" each class's probability, as if they were targets; of two classes, the second's.
 
     Returns
     -------
@@ -70,14 +71,18 @@ def explain(
     def answer(outer: Nest, rows: Any) -> np.ndarray:
         if of == "unfamiliarity":
             return np.log(1e-300 - outer.call("score_samples", rows))
-        if hasattr(outer.core, "predict_proba") and of == "median":
-            return outer.call("predict_proba", rows)[:, 1]
+        if is_classifier(outer.core) and of == "width":
+            return outer.call("predict_set", rows, confidence_level).sum(axis=1) * 1.0
+        if is_classifier(outer.core):
+            chances = outer.call("predict_proba", rows)
+            return chances[:, 1] if chances.shape[1] == 2 else chances
         law = regressor_distribution(outer, rows)
         return law.median() if of == "median" else np.diff(law.interval(confidence_level))[..., 0]
 
     fitted: Any = getattr(nest.core, "_fitted", None)
     outer = Nest.open(model)
-    made_up = fitted and fitted.copula and not fitted.base and len(outer.steps) == len(nest.steps)
+    made_up = fitted and fitted.copula and not (fitted.base or fitted.texts)
+    made_up = made_up and len(outer.steps) == len(nest.steps)
     if (
         made_up
         and not is_outlier_detector(outer.core)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin
+from sklearn.base import OutlierMixin, is_classifier
 
 from sqr_oc._data.frames import frame_like
 from sqr_oc._data.record import Record
@@ -81,6 +81,32 @@ def predict_interval(
     return nest.distribution(X, strata).interval(confidence_level, joint=joint)
 
 
+def predict_set(model: Any, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+    """The prediction set of each row, from an `SQRClassifier` inside any wrappers.
+
+    Returns
+    -------
+    ndarray of shape (n, k)
+        Booleans, in the order of `classes_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sqr_oc import SQRClassifier, predict_set
+    >>> X = np.random.default_rng(0).uniform(0, 3, (500, 1))
+    >>> model = make_pipeline(SQRClassifier(max_iter=30, random_state=0)).fit(X, X[:, 0] // 1)
+    >>> predict_set(model, [[1.5]], confidence_level=0.9)
+    array([[False,  True, False]])
+    """
+    nest = Nest.open(model)
+    if not is_classifier(nest.core):
+        raise TypeError(
+            "predict_set needs an SQRClassifier. For a regressor, use predict_interval."
+        )
+    return nest.call("predict_set", X, confidence_level)
+
+
 def conformalize(
     model: Model,
     X: Any,
@@ -89,8 +115,9 @@ def conformalize(
     *,
     strata: ArrayLike | None = None,
     censored: ArrayLike | None = None,
+    per_class: bool = False,
 ) -> Model:
-    """Calibrate the regressor inside `model` on fresh rows, in place.
+    """Calibrate the regressor or the classifier inside `model` on fresh rows, in place.
 
     What a `FrozenEstimator` was given stays as it is: `model` gets a calibrated copy of it.
 
@@ -115,7 +142,12 @@ def conformalize(
     """
     copy_frozen_part(model)
     Nest.open(model).conformalize(
-        X, y, sample_weight=sample_weight, strata=strata, censored=censored
+        X,
+        y,
+        sample_weight=sample_weight,
+        strata=strata,
+        censored=censored,
+        per_class=per_class or None,
     )
     return model
 
@@ -133,7 +165,8 @@ def predict_frame(
     -------
     frame
         `prediction` (the median), `lower`, `upper`, `p_value` and `familiar`, as X's kind of frame
-        and on its index. An array gives a pandas frame.
+        and on its index. An array gives a pandas frame. A classifier's first three are
+        `prediction`, its `probability`, and `labels`: the set as a list, likeliest first.
 
     Examples
     --------
@@ -147,7 +180,7 @@ def predict_frame(
     >>> predict_frame(model, [[5], [50]])["familiar"].tolist()
     [True, False]
     """
-    levels = interval_levels(confidence_level)
+    interval_levels(confidence_level)
     if hasattr(X, "map_partitions"):
         if strata is not None:
             raise ValueError(
@@ -158,7 +191,7 @@ def predict_frame(
         compute = partial(_predict_partition, snapshot, confidence_level=confidence_level)
         return X.map_partitions(compute, meta=_kinds(model))
 
-    return frame_like(X, _answers(model, X, levels, strata))
+    return frame_like(X, _answers(model, X, confidence_level, strata))
 
 
 def predict_record(
@@ -172,7 +205,7 @@ def predict_record(
     Returns
     -------
     dict
-        Python floats, and a bool, under `predict_frame`'s column names.
+        Plain Python values, under `predict_frame`'s column names.
 
     Examples
     --------
@@ -191,7 +224,7 @@ def predict_record(
             "For a table, use predict_frame."
         )
     strata = None if stratum is None else [stratum]
-    answers = _answers(model, Record(record), interval_levels(confidence_level), strata)
+    answers = _answers(model, Record(record), confidence_level, strata)
     return {name: values.item() for name, values in answers.items()}
 
 
@@ -216,13 +249,32 @@ def p_values(model: Any, X: Any) -> np.ndarray:
     return Nest.open(model).call("p_values", X)
 
 
-def _answers(model: Any, X: Any, levels: np.ndarray, strata: Any) -> dict[str, np.ndarray]:
+def _answers(model: Any, X: Any, level: float, strata: Any) -> dict[str, np.ndarray]:
+    levels, nest = interval_levels(level), Nest.open(model)
+    if is_classifier(nest.core):
+        return _class_answers(nest.core, nest.prepare(X), level)
     distribution, p_values, familiar = distribution_and_familiarity(model, X, strata)
     quantiles = distribution.ppf([0.5, *levels])
     if isinstance(Nest.open(model).core, OutlierMixin):
         quantiles[~familiar, ..., 1:] = -np.inf, np.inf
     columns = (*quantiles.reshape(len(quantiles), -1).T, p_values, familiar)
     return dict(zip(_kinds(model), columns, strict=True))
+
+
+def _class_answers(core: Any, X: Any, level: float) -> dict[str, np.ndarray]:
+    inputs = core._inputs(X)
+    chances, scores = core._probabilities(inputs), core._fitted.familiarity.score(inputs.cells)
+    sets = core._sets(inputs.cells, chances, scores, level)
+    order = np.argsort(-chances, axis=1, kind="stable")
+    labels = (core.classes_[own[kept[own]]].tolist() for own, kept in zip(order, sets, strict=True))
+    reference, threshold = reference_and_threshold(core)
+    return {
+        "prediction": core.classes_[order[:, 0]],
+        "probability": chances.max(axis=1),
+        "labels": np.fromiter(labels, object, len(order)),
+        "p_value": reference.p_values(scores),
+        "familiar": scores <= threshold,
+    }
 
 
 def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> Any:
@@ -255,9 +307,12 @@ def reference_and_threshold(core: Any) -> tuple[Reference, float]:
     return reference, reference.threshold(core.false_alarm_rate)
 
 
-def _kinds(model: Any) -> dict[str, type]:
+def _kinds(model: Any) -> dict[str, Any]:
     """The columns of `predict_frame`, and their types."""
     core = Nest.open(model).core
+    if is_classifier(core):
+        first = {"prediction": core.classes_.dtype, "probability": float, "labels": object}
+        return first | {"p_value": float, "familiar": bool}
     core = Nest.open(core.featurizer_).core if isinstance(core, OutlierMixin) else core
     names = getattr(core, "_names", None) or innermost(core).core._fitted.links.names
     suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]

@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -89,7 +90,7 @@ class Nest:
     def conformalize(self, X: Any, y: Any, **given: Any) -> None:
         """Calibrate the core. A monotone transformer changes no rank, so the guarantee holds."""
         X, y, given = weighted_rows(X, y, **given)
-        y = finite_numbers(y, "y")
+        y = y if is_classifier(self.core) else finite_numbers(y, "y")
         for transformer in self.target_transformers:
             check_rising(transformer, y, censored=given.get("censored"))
             y = transform_target(transformer, y)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sqr_oc._calibration.output import Output
+from sqr_oc._calibration.specialist import served
 from sqr_oc._calibration.totals import Relations, Sources, total
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, raw_columns
@@ -93,7 +94,7 @@ def predict_total(
 
 def _sources(output: Output, inputs: Inputs) -> Sources:
     which = np.zeros(len(inputs.cells), int)
-    for i, flags in enumerate(output.served(inputs.cells), start=1):
+    for i, flags in enumerate(served(output.specialists, inputs.cells), start=1):
         which[flags[:, 0]] = i
     added = 1 - 1 / np.maximum(output.draft(inputs).stretch, np.ones((len(which), 1))) ** 2
     return Sources([output.links, *(one.links for one in output.specialists)], which, added)

@@ -34,6 +34,9 @@ class Chain(Map):
     def select(self, rows: Rows) -> "Chain":
         return Chain(tuple(step.select(rows) for step in self.maps))
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self.maps[0].moments() if len(self.maps) == 1 else None
+
     def kinks(self) -> np.ndarray:
         parts = [
             Chain(self.maps[:i]).inverse(np.atleast_2d(step.kinks()), "left")

@@ -278,6 +278,8 @@ class PredictiveDistribution(Saved):
     def _moment(self, order: int, above: np.ndarray | float = -np.inf) -> np.ndarray:
         self._evidence.check_tail()
         chain, starts = self._unbiased._chain, np.broadcast_to(above, self._n_rows)
+        if np.isneginf(starts).all() and (exact := chain.moments()):
+            return exact[order - 1][:, 0].copy()
         return by_chunks(
             lambda rows: moment(chain.select(rows), starts[rows], order), self._n_rows, width=1000
         )

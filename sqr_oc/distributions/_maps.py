@@ -21,7 +21,7 @@ RAISE_ON_OVERFLOW = ContextVar("raise_on_overflow", default=False)
 
 
 class Map(ABC):
-    """A continuous non-decreasing function f. Where it is flat, the distribution has an atom."""
+    """A non-decreasing function f. Where it is flat, the distribution has an atom."""
 
     @abstractmethod
     def forward(self, v: np.ndarray) -> np.ndarray:
@@ -42,6 +42,10 @@ class Map(ABC):
     def select(self, rows: Rows) -> "Map":
         """The map for some of the rows."""
         return self
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean and standard deviation `(n, 1)` of f(Z), if they have a closed form."""
+        return None
 
 
 @saved_as("affine")
@@ -181,6 +185,11 @@ class Either(Map):
 
     def select(self, rows: Rows) -> Map:
         return Either(self.flags[rows], self.first.select(rows), self.second.select(rows))
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if not ((first := self.first.moments()) and (second := self.second.moments())):
+            return None
+        return np.where(self.flags, first[0], second[0]), np.where(self.flags, first[1], second[1])
 
 
 @saved_as("clip")

@@ -1,0 +1,77 @@
+"""Free text as hashed n-grams. No word is kept: only buckets that several rows have filled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import normalize
+
+from sqr_oc._data.labels import FEWEST_ROWS, folded, is_blank
+from sqr_oc._persistence import saved_as
+
+_BUCKETS, _MOST_KEPT, _LONGEST = 2**20, 40_000, 2000
+_COMMON: dict[str, Any] = {"n_features": _BUCKETS, "alternate_sign": False, "norm": None}
+# Words and their pairs, runs of letters, and the whole text, which serves one that recurs.
+_HASHERS = (
+    HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", **_COMMON),
+    HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), **_COMMON),
+    HashingVectorizer(analyzer=lambda text: [text], **_COMMON),
+)
+
+
+@saved_as("vocabulary")
+@dataclass
+class Vocabulary:
+    """The buckets that enough training rows had, and in how many rows."""
+
+    buckets: np.ndarray
+    counts: np.ndarray
+    n_rows: int
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> "Vocabulary":
+        """From a column's training cells."""
+        hashed, which = _hashed(cells)
+        counts = np.bincount(which) @ hashed.sign()
+        kept = np.flatnonzero(counts >= FEWEST_ROWS)
+        kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:_MOST_KEPT]])
+        return cls(kept.astype(np.int32), counts[kept].astype(np.int32), len(cells))
+
+    def typicality(self, cells: np.ndarray, *, left_out: bool = False) -> np.ndarray:
+        """The mean log count of each text's n-grams: as if training lacked it, with `left_out`."""
+        hashed, which = _hashed(cells)
+        counts = self.counts - left_out
+        logs = np.where(counts >= FEWEST_ROWS, np.log(counts), 0)
+        means = (hashed[:, self.buckets] @ logs) / hashed.sum(axis=1).clip(min=1)
+        return np.where([*map(is_blank, cells)], np.nan, means[which])
+
+    def tf_idf(self, cells: np.ndarray) -> sparse.csr_array:
+        """`(n, buckets)`. Each kind of n-gram has the same length in a row."""
+        hashed, which = _hashed(cells)
+        found = hashed[:, self.buckets].log1p().multiply(1 + np.log(self.n_rows / self.counts))
+        kinds, found = self.buckets // _BUCKETS, found.tocsc()
+        parts = [normalize(found[:, kinds == kind]) for kind in np.unique(kinds)]
+        return sparse.csr_array(sparse.hstack(parts) if parts else found)[which]
+
+
+def is_text(cells: np.ndarray) -> bool:
+    """Whether cells are phrases that often occur too rarely to be labels, or are sentences."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
+    distinct, counts = np.unique(np.array(texts, object), return_counts=True)
+    if len(distinct) <= 20:
+        return False
+    sample = distinct[:: len(distinct) // 200 + 1]
+    # Chinese and Japanese have no spaces, and about two signs to a word.
+    words = np.mean([len(one.split()) + sum(c >= "\u3040" for c in one) / 2 for one in sample])
+    rare = counts[counts < FEWEST_ROWS].sum() / len(texts)
+    return bool(words >= 6 or (words >= 1.8 and rare >= 0.05 and len(distinct) >= 100))
+
+
+def _hashed(cells: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    """The counts in each distinct text, and each cell's place among those."""
+    places: dict[Any, int] = {}
+    which = np.array([places.setdefault(cell, len(places)) for cell in cells])
+    texts = ["" if is_blank(cell) else folded(str(cell)[:_LONGEST]) for cell in places]
+    return sparse.csr_array(sparse.hstack([one.transform(texts) for one in _HASHERS])), which

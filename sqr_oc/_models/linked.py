@@ -1,0 +1,201 @@
+"""The members of a blend, and their stacking, for a target that is learned through a link."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import starmap
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sqr_oc._features.rows import Rows
+from sqr_oc._models.layers import softmax
+from sqr_oc._models.linear import Line
+from sqr_oc._models.members import can_boost
+from sqr_oc._models.trees import Trees
+from sqr_oc._models.trial import Candidate, Member, Trial, values_of
+from sqr_oc._persistence import saved_as
+from sqr_oc._support.chunks import sample_rows
+from sqr_oc._targets.families import Family
+
+# No member rules a class out, since it may have met none of its rows.
+_LEAST_PROBABILITY = 1e-4
+_PULL = 4.0  # the precision of the stacking weights' prior
+_MOST_FEATURES, _MOST_CELLS = 1500, 2**25
+_PENALTIES = np.geomspace(3000, 0.03, 11)
+
+
+@saved_as("link_weights")
+@dataclass
+class LinkWeights:
+    """The blend's linear predictor is the members' own, weighted."""
+
+    knots: np.ndarray  # only their number has a meaning: that of the outputs
+    a: np.ndarray  # the members' shares
+    sharpness: float  # 1 / temperature
+
+    def apply(self, values: list[np.ndarray]) -> np.ndarray:
+        """The blend of the parts' values."""
+        terms = (self.sharpness * a * _pooled(part) for a, part in zip(self.a, values, strict=True))
+        return sum(terms, np.zeros(1))
+
+
+class LinkStacker(NamedTuple):
+    """Held-out targets, on which weights are fitted."""
+
+    family: Family
+    y: np.ndarray
+    weights: np.ndarray
+
+    def fit(self, values: list[np.ndarray], priors: list[float]) -> tuple[LinkWeights, float]:
+        """The weights with the least deviance, and the log of that, on the rows that all have."""
+        n = min(map(len, values))
+        terms = np.array([_pooled(part[:n]) for part in values])
+        prior = np.divide(priors, sum(priors))
+        y, weights = self.y[:n], self.weights[:n] / self.dispersion
+
+        def loss(a: np.ndarray) -> tuple[float, np.ndarray]:
+            deviance, slope = self.family.deviance(np.tensordot(a, terms, 1), y)
+            moved = a - prior
+            gradient = np.tensordot(terms, slope * weights[:, None]) + _PULL * moved
+            return float(weights @ deviance + _PULL * moved @ moved / 2), gradient
+
+        found = minimize(loss, prior, jac=True, bounds=[(0, 3)] * len(prior))
+        a, knots = found.x + 1e-9, np.arange(y.shape[1], dtype=float)
+        return LinkWeights(knots, a / a.sum(), float(a.sum())), float(np.log(found.fun + 1e-300))
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's, for a rate, whose deviance has no scale of its own."""
+        if self.y.shape[1] > 1:
+            return 1.0
+        return float(np.mean(self.weights * (self.y[:, 0] - 1) ** 2)) + 1e-12
+
+
+@dataclass(kw_only=True)
+class LinkTrial(Trial):
+    """A trial whose members give a linear predictor."""
+
+    family: Family
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """What was observed in each row."""
+        return self.family.observed(self.rows.coded.middle)
+
+    @cached_property
+    def stacker(self) -> Any:
+        return LinkStacker(self.family, self.y[self.index], self.rows.weights[self.index])
+
+
+@dataclass(frozen=True)
+class GeneralisedLinear(Member):
+    """Logistic, Poisson or Tweedie regression. On the bins' features it is an additive model."""
+
+    name = "linear"
+
+    def supports(self, trial: Trial) -> bool:
+        return len(trial.rows.encoder.gates) <= _MOST_FEATURES
+
+    def propose(self, trial: Any) -> Candidate:
+        rows, family, unit = trial.rows, trial.family, trial.stacker.dispersion
+        index = sample_rows(len(rows), _MOST_CELLS // len(rows.encoder.gates), trial.rng)
+        design = _Design(rows.features(index, np.float32), trial.y[index], family)
+        shares = [rows.weights[index] * train[index] / unit for train, _ in trial.tests]
+        lines, best, strikes = [design.flat] * len(shares), (np.inf, 0.0, [], design.flat), 0
+        # Each fit starts from that of the next larger penalty.
+        for penalty in _PENALTIES:
+            lines = [design.fit(w, penalty, one) for w, one in zip(shares, lines, strict=True)]
+            pairs = zip(lines, trial.tests, strict=True)
+            values = [values_of(Line(line), held) for line, (_, held) in pairs]
+            deviance, _ = family.deviance(np.concatenate(values), trial.stacker.y)
+            if (loss := trial.stacker.weights @ deviance) < best[0]:
+                best, strikes = (loss, penalty, values, lines[0]), 0
+            elif (strikes := strikes + 1) == 2:
+                break
+        _, penalty, values, start = best
+        everyone = rows.weights[index] * trial.splits.learned[index] / unit
+        final = design.fit(everyone, penalty, start)
+        return Candidate([np.concatenate(values)], lambda: Line(final))
+
+
+class _Design:
+    """Features on their principal axes, where one scale for each makes L-BFGS quick."""
+
+    def __init__(self, X: np.ndarray, y: np.ndarray, family: Family) -> None:
+        self._mean, self._y, self._family = X.mean(axis=0), y.astype(np.float32), family
+        X = X - self._mean
+        variances, self._axes = np.linalg.eigh((X.T @ X).astype(float) / len(X))
+        self._X = np.c_[X @ self._axes.astype(np.float32), np.ones(len(X), np.float32)]
+        self._variances = np.r_[variances.clip(min=0), 1][:, None]
+        self.flat = np.r_[np.zeros((X.shape[1], y.shape[1])), [family.start]]
+
+    def fit(self, weights: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+        """Slopes and then a constant, from such a line to start at."""
+        penalties = np.r_[np.full(len(start) - 1, penalty), 0.01][:, None]
+        scales = 1 / np.sqrt(self._variances * weights.sum() / self._y.shape[1] / 2 + penalties)
+
+        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            line = flat.reshape(start.shape) * scales
+            deviance, slope = self._family.deviance(self._X @ line.astype(np.float32), self._y)
+            gradient = self._X.T @ (slope * weights[:, None]).astype(np.float32) + penalties * line
+            return weights @ deviance + np.sum(penalties * line**2) / 2, (gradient * scales).ravel()
+
+        first = np.r_[self._axes.T @ start[:-1], start[-1:] + self._mean @ start[:-1]] / scales
+        options = {"maxiter": 20, "gtol": 0.05, "ftol": 1e-6}
+        found = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", options=options)
+        line = found.x.reshape(start.shape) * scales
+        slopes = self._axes @ line[:-1]
+        return np.r_[slopes, line[-1:] - self._mean @ slopes]
+
+
+@saved_as("boosted_link")
+@dataclass
+class BoostedLink:
+    """The trees take the outputs in turn. Of two classes, the first has no trees."""
+
+    trees: Trees
+    n_outputs: int
+
+    @property
+    def row_cost(self) -> int:
+        """About how many numbers a row needs at once."""
+        return len(self.trees.roots)
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """`(n, outputs)`."""
+        turns = np.arange(self.row_cost)[:, None] % self.n_outputs == np.arange(self.n_outputs)
+        adder = np.tile([0.0, 1.0], (self.row_cost, 1)) if self.n_outputs == 2 else turns * 1.0
+        return self.trees.leaves(features) @ adder
+
+
+@dataclass(frozen=True)
+class LinkBoosting(Member):
+    """Boosted trees under the family's deviance. `settings` are LightGBM's."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    name = "boosting"
+
+    def supports(self, trial: Any) -> bool:
+        some_events = all(trial.y[train].any() for train, _ in trial.tests)
+        return some_events and trial.y.shape[1] <= 50 and can_boost()
+
+    def propose(self, trial: Any) -> Candidate:
+        grower, family, k = trial.grower, trial.family, trial.y.shape[1]
+        y, settings = family.for_boosting(trial.y[grower.index])
+        settings, rounds = settings | self.settings, []
+
+        def judged(train: np.ndarray, held: Rows) -> np.ndarray:
+            labels, _ = family.for_boosting(family.observed(held.coded.middle))
+            values, count = grower.judged(train, held, y, labels, **settings)
+            rounds.append(count)
+            return np.c_[0 * values, values] if k == 2 else values
+
+        boost = partial(grower.boost, trial.splits.learned, y, rounds, **settings)
+        return Candidate(starmap(judged, trial.tests), lambda: BoostedLink(boost().trees, k))
+
+
+def _pooled(z: np.ndarray) -> np.ndarray:
+    """A member's linear predictor as it enters the blend."""
+    return np.log(softmax(z) + _LEAST_PROBABILITY) if z.shape[1] > 1 else z
