@@ -6,6 +6,7 @@ from types import ModuleType as _ModuleType
 from sqr_oc import _legacy as _legacy  # makes older saved models loadable
 from sqr_oc._estimators.adaptive_regressor import AdaptiveIntervalRegressor
 from sqr_oc._estimators.detector import OrthonormalCertificateDetector
+from sqr_oc._estimators.forecaster import SQRForecaster
 from sqr_oc._estimators.gaussian_regressor import GaussianRegressor
 from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
 from sqr_oc._estimators.sqr_classifier import SQRClassifier
@@ -34,6 +35,7 @@ __all__ = [
     "LogStandardTargetTransformer",
     "OrthonormalCertificateDetector",
     "SQRClassifier",
+    "SQRForecaster",
     "SQRRegressor",
     "TransformedQuantileRegressor",
     "check_drift",

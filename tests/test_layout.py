@@ -8,7 +8,17 @@ from tests.helpers import ROOT, run_python
 LAYERS = [
     *("exceptions", "_persistence", "_support", "distributions", "_data", "_targets"),
     *("_features", "_models", "_calibration"),
-    *("_familiarity", "nn", "_torch", "_wrappers", "_estimators", "metrics", "plots", "causal"),
+    *(
+        "_familiarity",
+        "nn",
+        "_torch",
+        "_forecast",
+        "_wrappers",
+        "_estimators",
+        "metrics",
+        "plots",
+        "causal",
+    ),
     *("_onnx", "_report", "_legacy"),
 ]
 

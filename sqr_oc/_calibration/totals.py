@@ -1,5 +1,6 @@
 """The distribution of a sum over rows whose errors go together."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,34 +41,40 @@ class Sources(NamedTuple):
     added: np.ndarray  # (n, 1): the share of its variance that is owed to its novelty
 
 
-def total(
-    law: PredictiveDistribution, labels: np.ndarray, sources: Sources, relations: Relations
-) -> PredictiveDistribution:
-    """The sum of y for each label, numbered from 0, by simulation with a fixed seed."""
-    rng, n, law = np.random.default_rng(0), len(law), law._unbiased
-    n_draws = int(np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_DRAWS))
-    adder = sparse.csr_array((np.ones(n), (labels, np.arange(n))))
+# Draws that many standard normal probits for each row, `(n, size)`, with their correlations.
+Sampler = Callable[[int, np.random.Generator], np.ndarray]
+
+
+def sampler_of(sources: Sources, relations: Relations) -> Sampler:
+    """For the rows of a table."""
     n_rows = np.array([links.n_rows for links in sources.links])[sources.which, None]
     loadings = relations.directions * np.sqrt(_INEFFICIENCY / n_rows)
     own = np.square(loadings).sum(axis=1, keepdims=True)
     loadings *= np.sqrt(np.minimum(1, _MOST_SHARED / np.maximum(own, 1e-300)))
     rest = np.sqrt(1 - np.minimum(own, _MOST_SHARED))
 
-    sums = np.empty((adder.shape[0], n_draws))
-    for part in chunks(n_draws, n // 16, least=1):
-        size = part.stop - part.start
-        z = np.empty((n, size))
+    def draw(size: int, rng: np.random.Generator) -> np.ndarray:
+        z = np.empty((len(rest), size))
         for i in np.unique(sources.which):
             served = np.flatnonzero(sources.which == i)
             z[served] = _probits(served, size, sources.links[i], relations, rng)
         z = rest * z + loadings @ rng.standard_normal((loadings.shape[1], size))
-        if sources.added.any():
-            shared = rng.standard_normal((relations.novelties.max() + 1, size))
-            z = (
-                np.sqrt(1 - sources.added) * z
-                + np.sqrt(sources.added) * shared[relations.novelties]
-            )
-        sums[:, part] = adder @ law._at_probits(z)
+        if not sources.added.any():
+            return z
+        shared = rng.standard_normal((relations.novelties.max() + 1, size))[relations.novelties]
+        return np.sqrt(1 - sources.added) * z + np.sqrt(sources.added) * shared
+
+    return draw
+
+
+def total(law: PredictiveDistribution, labels: np.ndarray, draw: Sampler) -> PredictiveDistribution:
+    """The sum of y for each label, numbered from 0, by simulation with a fixed seed."""
+    rng, n, law = np.random.default_rng(0), len(law), law._unbiased
+    n_draws = int(np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_DRAWS))
+    adder = sparse.csr_array((np.ones(n), (labels, np.arange(n))))
+    sums = np.empty((adder.shape[0], n_draws))
+    for part in chunks(n_draws, n // 16, least=1):
+        sums[:, part] = adder @ law._at_probits(draw(part.stop - part.start, rng))
 
     values = np.quantile(sums, ndtr(_KNOTS), axis=1, method="inverted_cdf").T
     lower, upper = (sign * _tail(sign * sums, sign, law, adder, labels) for sign in (-1, 1))

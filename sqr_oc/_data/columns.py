@@ -175,8 +175,8 @@ class Columns:
             None if column is None else position_of(column, names, n_columns, role)
             for column, role in [(time_column, "time_column"), (exposure_column, "exposure_column")]
         )
-        labels = _wanted(categorical_features, names, n_columns, "categorical_features")
-        texts = _wanted(text_features, names, n_columns, "text_features")
+        labels = listed(categorical_features, names, n_columns, "categorical_features")
+        texts = listed(text_features, names, n_columns, "text_features")
         for j in range(n_columns):
             _check_one_role(j == time, j == exposure, labels[j], texts[j])
         if isinstance(X, SparseCells) and any(labels + texts):
@@ -184,9 +184,9 @@ class Columns:
         if any(labels + texts) or not is_numeric_array(X):
             for j, raw in enumerate(raw_columns(X)):
                 if j == time:
-                    _learn_time(records[j], raw)
+                    learn_time(records[j], raw)
                 elif j != exposure:
-                    _learn_kind(records[j], raw, labels[j], texts[j])
+                    learn_kind(records[j], raw, labels[j], texts[j])
         return cls(records, time, exposure)
 
     def __len__(self) -> int:
@@ -269,7 +269,8 @@ class Columns:
         if self.exposure is not None and len(bad := np.flatnonzero(~(cells[:, self.exposure] > 0))):
             raise ValueError(
                 f"exposure_column {self.mention(self.exposure)} must be above 0, but it is zero, "
-                f"negative or missing in {len(bad)} row(s): {bad[:10].tolist()}. Correct or drop them."
+                f"negative or missing in {len(bad)} row(s): {bad[:10].tolist()}. Correct or "
+                "drop them."
             )
         return cells
 
@@ -280,7 +281,8 @@ def _check_one_role(*flags: bool | None) -> None:
         raise ValueError(f"The {roles[0]} cannot be in {roles[1]}. Take it out.")
 
 
-def _learn_time(column: Column, raw: RawColumn) -> None:
+def learn_time(column: Column, raw: RawColumn) -> None:
+    """Fill in how a time column is read."""
     raw, column.date_order = raw.with_dates_read()
     if kind := raw.time_kind():
         column.kind, column.zone = kind, raw.zone
@@ -291,8 +293,8 @@ def _learn_time(column: Column, raw: RawColumn) -> None:
         )
 
 
-def _learn_kind(column: Column, raw: RawColumn, labels: bool | None, text: bool | None) -> None:
-    """`labels` and `text` are the user's word, or None."""
+def learn_kind(column: Column, raw: RawColumn, labels: bool | None, text: bool | None) -> None:
+    """Fill in how any other column is read. `labels` and `text` are the user's word, or None."""
     declared = labels or raw.declared_category
     if not (declared or text):
         raw, column.date_order = raw.with_dates_read()
@@ -308,7 +310,7 @@ def _learn_kind(column: Column, raw: RawColumn, labels: bool | None, text: bool 
         column.numbered = isinstance(raw.first(), NUMBER_TYPES)
 
 
-def _wanted(chosen: Any, names: list[str] | None, n_columns: int, role: str) -> list[bool | None]:
+def listed(chosen: Any, names: list[str] | None, n_columns: int, role: str) -> list[bool | None]:
     """Whether a parameter lists each column, or None for all if it was left to us."""
     if chosen is None:
         return [None] * n_columns

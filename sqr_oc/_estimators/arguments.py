@@ -140,8 +140,9 @@ def read_dataset(
     )
     if shards and columns.texts:
         raise ValueError(
-            f"A Dask table cannot be combined with free text, as in {columns.mention(columns.texts[0])}."
-            " Pass X.compute(), or text_features=[] to read it as labels."
+            f"A Dask table cannot be combined with free text, as in "
+            f"{columns.mention(columns.texts[0])}. Pass X.compute(), or text_features=[] to read "
+            "it as labels."
         )
     if shards:
         cells, everyone = reader._read_cells(X, columns), np.ones(len(y), bool)

@@ -23,6 +23,7 @@ RULES = {
     "false_alarm_rate": rules.RATE,
     "time_column": rules.COLUMN.or_else(None),
     "store_rows": rules.FLAG,
+    "time_limit": rules.POSITIVE.or_else(None),
     "warm_start": rules.FLAG,
     "verbose": rules.VERBOSITY,
 }
@@ -43,6 +44,7 @@ class Config(NetworkConfig):
     time_column: str | int | None
     cv: Any
     store_rows: bool
+    time_limit: float | None
     warm_start: bool
     random_state: Any
     base_estimator: Any = None

@@ -78,7 +78,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         The gradient steps that they take.
     batch_size : int, default=256
         The rows of an array or tensor that a torch module receives at once.
-    categorical_features, time_column, cv : optional
+    categorical_features, text_features, time_column, cv : optional
         As in `SQRRegressor`. The last two hold for a regressor as the featurizer too, as its own
         do here.
     store_rows : bool, default=False

@@ -80,6 +80,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         time_column: str | int | None = None,
         cv: Any = None,
         store_rows: bool = False,
+        time_limit: float | None = None,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -102,6 +103,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         self.time_column = time_column
         self.cv = cv
         self.store_rows = store_rows
+        self.time_limit = time_limit
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

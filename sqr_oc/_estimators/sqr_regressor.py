@@ -72,6 +72,9 @@ class SQRRegressor(NetworkRegressor):
     store_rows : bool, default=False
         Allow labels and forest leaves that hold single training rows. That is sharper on some
         tables, and a saved model then reveals those rows.
+    time_limit : float, optional
+        Seconds. `fit` plans to end by then, with the best calibrated model so far. If that cuts it
+        short, the model depends on the machine's speed as well as on the seed.
     warm_start : bool, default=False
         Let `fit` start from the last fit's weights, columns and scales.
     device : str or torch.device, default="cpu"
@@ -79,7 +82,7 @@ class SQRRegressor(NetworkRegressor):
     random_state : int or NumPy generator, optional
         The seed. One seed gives one model.
     verbose : bool, default=False
-        Show a progress bar.
+        Show the progress of each model.
 
     Attributes
     ----------
@@ -139,6 +142,7 @@ class SQRRegressor(NetworkRegressor):
         exposure_column: str | int | None = None,
         cv: Any = None,
         store_rows: bool = False,
+        time_limit: float | None = None,
         warm_start: bool = False,
         device: Any = "cpu",
         random_state: Any = None,
@@ -164,6 +168,7 @@ class SQRRegressor(NetworkRegressor):
         self.exposure_column = exposure_column
         self.cv = cv
         self.store_rows = store_rows
+        self.time_limit = time_limit
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from sqr_oc._features.rows import Inputs
 from sqr_oc._onnx.graph import Graph
 from sqr_oc._onnx.inputs import cells_of
-from sqr_oc._wrappers.nest import Nest, innermost
+from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
 from sqr_oc.distributions import JointDistribution
 
 
@@ -26,6 +26,8 @@ def export(model: Any, levels: Any) -> ModelProto:
 
 
 def _traced(model: Any, levels: Any) -> ModelProto:
+    if is_forecaster(Nest.open(model).core):
+        raise NotImplementedError("an SQRForecaster")
     graph = Graph()
     core = _exportable(model)
     cells = cells_of(graph, core._columns())

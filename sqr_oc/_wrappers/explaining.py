@@ -13,7 +13,7 @@ from sqr_oc._features.rows import Inputs
 from sqr_oc._support.chunks import chunks, sample_rows
 from sqr_oc._support.parameters import one_of
 from sqr_oc._wrappers.functions import regressor_distribution
-from sqr_oc._wrappers.nest import Nest, innermost
+from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
 from sqr_oc._wrappers.origins import names_of, origins
 
 # A row costs a prediction for each column on each path, and has about this many in all.
@@ -62,6 +62,11 @@ def explain(
     array([1])
     """
     one_of("median", "width", "unfamiliarity").check("of", of)
+    if is_forecaster(Nest.open(model).core):
+        raise TypeError(
+            "explain cannot take an SQRForecaster: a forecast comes from its series' past, and not "
+            "from the columns of X. Draw it with plots.ForecastDisplay."
+        )
     nest, names = innermost(model), names_of(X)
     sources = origins(nest, X)
     if of == "unfamiliarity" and sources is not None and background is None:

@@ -29,6 +29,11 @@ def is_ours(model: Any) -> bool:
     return hasattr(type(model), "_check_fitted")
 
 
+def is_forecaster(model: Any) -> bool:
+    """Whether this is an `SQRForecaster`, whose rows mean nothing without their series' past."""
+    return hasattr(type(model), "future_rows")
+
+
 def as_input(record: Record, step: Any) -> Any:
     """A record as the table that another library's fitted step expects."""
     names = getattr(step, "feature_names_in_", None)

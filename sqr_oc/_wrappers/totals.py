@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from sqr_oc._calibration.output import Output
 from sqr_oc._calibration.specialist import served
-from sqr_oc._calibration.totals import Relations, Sources, total
+from sqr_oc._calibration.totals import Relations, Sources, sampler_of, total
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, raw_columns
 from sqr_oc._data.labels import read_labels
 from sqr_oc._features.rows import Inputs
-from sqr_oc._wrappers.nest import Nest, innermost
+from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
 from sqr_oc.distributions import JointDistribution
 from sqr_oc.exceptions import CalibrationWarning
 
@@ -31,7 +31,8 @@ def predict_total(
 
     Errors do not cancel as independent ones would. Rows of one new group err together as they did
     in `fit`, and so do later rows near in time, and rows with the same unseen label. All rows share
-    the model's own error. `groups` is needed only if no column of X marks them.
+    the model's own error. `groups` is needed only if no column of X marks them. A forecaster's
+    errors go together across steps and across series, as they did from past origins.
     The sum is simulated with a fixed seed, so a call is repeatable.
 
     Returns
@@ -52,6 +53,11 @@ def predict_total(
     nest = Nest.open(model)
     rows = nest.prepare(X)
     law = replace(nest, steps=[]).distribution(rows, strata)
+    labels = np.zeros(len(law), int) if by is None else read_labels(by, len(law), "by")[1]
+    if is_forecaster(nest.core):
+        if groups is not None:
+            raise ValueError("A forecaster links rows by their series and time. Leave groups out.")
+        return total(law, labels, nest.core._sampler(rows))
     inner = innermost(nest.core)
     table = inner.prepare(rows)
     fitted, inputs = inner.core._fitted, inner.core._inputs(table)
@@ -68,7 +74,6 @@ def predict_total(
             CalibrationWarning,
             stacklevel=2,
         )
-    labels = np.zeros(len(cells), int) if by is None else read_labels(by, len(cells), "by")[1]
     numbered = None if groups is None else read_labels(groups, len(cells), "groups")[1]
     if groups is None and fitted.groups:
         numbered = _numbered(table, cells, columns, fitted.groups.column)
@@ -84,7 +89,7 @@ def predict_total(
     for one in laws:
         one._evidence.check_tail()
     totals = [
-        total(one, labels, _sources(output, inputs), relations)
+        total(one, labels, sampler_of(_sources(output, inputs), relations))
         for one, output in zip(laws, fitted.outputs, strict=True)
     ]
     if len(totals) == 1:

@@ -7,6 +7,13 @@ again on any axes. Both return the display, whose `ax_` and `figure_` hold the p
 from sqr_oc.plots._calibration import CalibrationDisplay
 from sqr_oc.plots._certificates import CertificateDisplay
 from sqr_oc.plots._coverage import CoverageDisplay
+from sqr_oc.plots._forecast import ForecastDisplay
 from sqr_oc.plots._intervals import IntervalDisplay
 
-__all__ = ["CalibrationDisplay", "CertificateDisplay", "CoverageDisplay", "IntervalDisplay"]
+__all__ = [
+    "CalibrationDisplay",
+    "CertificateDisplay",
+    "CoverageDisplay",
+    "ForecastDisplay",
+    "IntervalDisplay",
+]

@@ -1,0 +1,111 @@
+"""Choose, from a history, the season, the window and the past forecasts to learn from."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.isotonic import isotonic_regression
+
+from sqr_oc._forecast.clock import Clock
+from sqr_oc._forecast.features import Featurizer
+from sqr_oc._forecast.history import History
+from sqr_oc._forecast.smoothing import mean_of, slope_of
+from sqr_oc._support.chunks import sample_rows
+
+MOST_ROWS = 45_000
+_FEWEST_LEADS = 4  # of an origin, where there are too many to take them all
+_LONGEST_SEASON = 400
+_FEWEST_BLOCKS, _MOST_BLOCKS = 5, 20
+_LEAST_WIDTH = 40
+
+
+class Pairs(NamedTuple):
+    """Past forecasts: from the row `origins` of a history to its row `targets`."""
+
+    origins: np.ndarray
+    targets: np.ndarray
+    leads: np.ndarray
+
+
+def featurizer_for(
+    history: History, clock: Clock, horizon: int, season: int | str, numeric: list[int]
+) -> Featurizer:
+    """`numeric` lists the covariates that are numbers."""
+    starts = np.r_[0, history.ends[:-1] + 1]
+    length = np.quantile(history.steps[history.ends] - history.steps[starts] + 1, 0.75)
+    cycles = [one for one in clock.seasons() if one <= min(length / 2, _LONGEST_SEASON)]
+    if isinstance(season, str):
+        season = _found_season(history, length) if clock.unit == "number" else min(cycles or [1])
+    cycles = sorted({season, *(one for one in cycles if one > season)} - {1})
+    longest = max(cycles or [1])
+    width = max(
+        _LEAST_WIDTH,
+        4 * horizon,
+        min(8 * season, 4 * season + 100),
+        min(4 * longest, longest + 400),
+    )
+    varying = [j for j in numeric if not is_fixed(history, j)]
+    whole = not (history.values % 1).any()
+    return Featurizer(int(width), int(season), cycles, varying, whole)
+
+
+def is_fixed(history: History, j: int) -> bool:
+    """Whether covariate j has one value in each series."""
+    cells = history.covariates[:, j]
+    return np.array_equal(cells, cells[history.end_of(history.series)], equal_nan=True)
+
+
+def past_forecasts(history: History, horizon: int, rng: np.random.Generator) -> Pairs:
+    """A sample that leans to late origins, whose windows are most like a new forecast's."""
+    rows = np.arange(len(history))
+    first, last = history.series.searchsorted(history.series), history.end_of(history.series)
+    origins = rows[rows < last]
+    lateness = ((rows - first + 1) / (last - first + 1))[origins]
+    n_leads = min(horizon, max(_FEWEST_LEADS, MOST_ROWS // max(len(origins), 1)))
+    count = min(MOST_ROWS // n_leads, max(int(0.8 * len(origins)), 50))
+    chosen = np.argsort(rng.exponential(size=len(origins)) / lateness**3)[:count]
+    origins = np.sort(origins[chosen])[:, None]
+    leads = 1 + rng.random((len(origins), horizon)).argsort(axis=1)[:, :n_leads]
+    targets = history.find(history.series[origins], history.steps[origins] + leads)
+    seen = targets >= 0
+    return Pairs(np.broadcast_to(origins, seen.shape)[seen], targets[seen], leads[seen])
+
+
+def blocks_of(history: History, pairs: Pairs, horizon: int) -> np.ndarray:
+    """Periods of the targets' time, to be held out whole: errors within one go together."""
+    steps = history.steps[pairs.targets]
+    count = np.clip(np.ptp(steps) // (2 * horizon), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    blocks = np.quantile(steps, np.arange(1, count) / count).searchsorted(steps)
+    if len(np.unique(blocks)) >= _FEWEST_BLOCKS:
+        return blocks
+    return np.unique(pairs.targets, return_inverse=True)[1] % _MOST_BLOCKS
+
+
+def spreads_by_lead(errors: np.ndarray, leads: np.ndarray, horizon: int) -> np.ndarray:
+    """The typical size of an error at each lead. It never falls, and past the data it walks."""
+    sizes = np.abs(errors).clip(max=np.quantile(np.abs(errors), 0.98)) + 1e-9
+    counts = np.bincount(leads)
+    shown = np.flatnonzero(counts)
+    means = np.bincount(leads, sizes)[shown] / counts[shown]
+    rising = isotonic_regression(means, sample_weight=counts[shown])
+    wanted = np.arange(1, horizon + 1)
+    return np.interp(wanted, shown, rising) * np.sqrt(np.maximum(wanted / shown[-1], 1))
+
+
+def _found_season(history: History, length: float) -> int:
+    """The shortest lag at which the series' autocorrelation has a clear peak, or 1."""
+    longest = int(min(length / 2.5, _LONGEST_SEASON))
+    if longest < 2:
+        return 1
+    ends = history.ends[sample_rows(len(history.ends), 500, np.random.default_rng(0))]
+    y, _ = history.windows(ends, int(min(length, 5 * _LONGEST_SEASON)))
+    y = y - slope_of(y, np.inf)[:, None] * np.arange(y.shape[1])
+    y = y - mean_of(y)[:, None]
+    count, y = np.isfinite(y).sum(), np.nan_to_num(y / np.sqrt(mean_of(y * y) + 1e-300)[:, None])
+    power = (np.abs(np.fft.rfft(y, 2 * y.shape[1])) ** 2).sum(axis=0)
+    acf = np.fft.irfft(power)[: longest + 2] / count
+    # A peak's height is over the lowest point before it, so a slow decay has none.
+    heights = np.minimum(acf, acf - np.minimum.accumulate(acf))[1:-1]
+    heights *= (acf[1:-1] >= acf[:-2]) & (acf[1:-1] >= acf[2:])
+    if heights.max() < max(0.03, 3.5 / np.sqrt(count)):
+        return 1
+    return 1 + int(np.argmax(heights >= 0.7 * heights.max()))
