@@ -1,51 +1,104 @@
-"""A new kind of model is one file. This one is least squares with normal errors."""
+"""A new encoder, member or calibration step is one class and one registration.
 
+Each of these is then fitted, saved, loaded and exported, with no other change to the package.
+"""
+
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from sqr_oc import SQRRegressor, predict_frame
-from sqr_oc._models.protocol import HeldOut, History, Learned
+from sqr_oc._calibration import predictor
+from sqr_oc._calibration.protocol import Step
+from sqr_oc._estimators.presets import PRESETS, Preset
+from sqr_oc._features import encoder
+from sqr_oc._features.protocol import ColumnEncoder
+from sqr_oc._models.trial import Candidate, Member, values_of
+from sqr_oc._persistence import saved_as
 from sqr_oc.metrics import coverage
-from tests.helpers import mixed
+from tests.helpers import numbers, quick
+from tests.test_serving import LEVELS, run
+
+X, NOISE = numbers(600)[0], 0.1 * np.random.default_rng(1).normal(size=600)
+X_NEW = numbers(500, seed=2)[0]
 
 
+@saved_as("test_product")
 @dataclass
-class Line:
+class Product(ColumnEncoder):
+    kind = "product"
+
+    @property
+    def owners(self):
+        return np.array([0])
+
+    def transform(self, cells):
+        return cells.standardised[:, [0]] * cells.standardised[:, [1]]
+
+
+@saved_as("test_parabola")
+@dataclass
+class Parabola:
     weights: np.ndarray
-    knots = np.array([-1.0, 0, 1])
-    row_cost = 3
+    row_cost = 1
 
     def values(self, features):
-        # The spread is wrong on purpose, for calibration to mend.
-        return features @ self.weights[:, None] + 5 * self.knots
+        return np.hstack([features, features * features]) @ self.weights
 
 
-class LeastSquares:
-    def fit(self, rows, splits, rng, start=None):
-        def line(train):
-            return Line(
-                np.linalg.lstsq(rows.features(train), rows.targets().middle[train, 0], rcond=1e-6)[
-                    0
-                ]
-            )
+@dataclass(frozen=True)
+class LeastSquares(Member):
+    name = "parabola"
 
-        held_out = [
-            HeldOut(line(split.train).values(held.features(slice(None))), np.zeros(len(held)))
-            for split in splits.held_out
-            for held in [rows.held_out(split, splits)]
-        ]
-        return [Learned(line(splits.learned), held_out, History())]
+    def propose(self, trial):
+        def fitted(train):
+            features, y = trial.rows.features(train), trial.rows.targets().middle[train]
+            return Parabola(np.linalg.lstsq(np.c_[features, features**2], y, rcond=1e-6)[0])
+
+        held_out = [values_of(fitted(train), held) for train, held in trial.tests]
+        return Candidate(held_out, lambda: fitted(trial.splits.learned))
 
 
-class LinearRegressor(SQRRegressor):
-    def _learner(self, *_):
-        return LeastSquares()
+@saved_as("test_margin")
+@dataclass
+class Margin(Step):
+    variance: float
+
+    @classmethod
+    def fit(cls, held, draft):
+        return cls(float(held.points.var()))
+
+    def apply(self, draft, query):
+        return draft.widened(self.variance * (query.inputs.cells[:, [2]] > 0))
+
+    def apply_held_out(self, draft, held):
+        return draft
 
 
-def test_it_gets_columns_calibration_and_familiarity():
-    model, (X, y) = LinearRegressor(random_state=0).fit(*mixed(2000)), mixed(2000, seed=1)
-    assert model.score(X, y) > 0.97
-    assert coverage(y, model.predict_interval(X, 0.9)) == pytest.approx(0.9, abs=0.025)
-    assert not predict_frame(model, X.assign(town="Derby"))["familiar"].any()
+def fitted(y):
+    model = pickle.loads(pickle.dumps(quick(max_iter=2).fit(X, y + NOISE)))
+    np.testing.assert_allclose(run(model, X_NEW), model.predict(X_NEW, LEVELS), 1e-6, 1e-6)
+    return model
+
+
+def test_an_encoder(monkeypatch):
+    y, y_new = (part[:, 0] * part[:, 1] for part in (X, X_NEW))
+    before = fitted(y).score(X_NEW, y_new)
+    monkeypatch.setattr(encoder, "ENCODERS", [*encoder.ENCODERS, Product])
+    assert fitted(y).score(X_NEW, y_new) > max(0.85, before + 0.1)
+
+
+def test_a_member(monkeypatch):
+    monkeypatch.setitem(PRESETS, "fast", Preset(members=(LeastSquares(),)))
+    y, y_new = ((part**2).sum(axis=1) for part in (X, X_NEW))
+    model = fitted(y)
+    assert model.blend_["parabola"] > 0.7
+    found = coverage(y_new + NOISE[:500], model.predict_interval(X_NEW, 0.9))
+    assert found == pytest.approx(0.9, abs=0.06)
+
+
+def test_a_calibration_step(monkeypatch):
+    monkeypatch.setattr("sqr_oc._estimators.plan.STEPS", [Margin, *predictor.STEPS])
+    widths = np.ptp(fitted(3 * X[:, 0]).predict_interval(X_NEW, 0.8), axis=1)
+    assert np.median(widths[X_NEW[:, 2] > 0]) > 2 * np.median(widths[X_NEW[:, 2] < 0])

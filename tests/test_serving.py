@@ -43,8 +43,8 @@ def table(n, seed=0):
     return X, y + np.sin(shop) + 2 * np.sin(7 * till) + hours / 3000
 
 
-def run(model, X):
-    graph = to_onnx(model, LEVELS)
+def run(model, X, levels=LEVELS):
+    graph = to_onnx(model, levels)
     onnx.checker.check_model(graph, full_check=True)
     session, feed = InferenceSession(graph.SerializeToString()), {}
     X = X if hasattr(X, "columns") else pd.DataFrame(X).add_prefix("x")
@@ -56,12 +56,14 @@ def run(model, X):
         feed[wanted.name] = np.array(
             cells.fillna("") if text else cells.astype(float), object if text else float
         )
-    return session.run(["quantiles"], feed)[0]
+    return session.run(["quantiles" if levels else "probabilities"], feed)[0]
 
 
 CASES = {
     "plain": lambda X, y: quick().fit(X, y),
     "gaussian": lambda X, y: quick(GaussianRegressor).fit(X, y),
+    "monotonic": lambda X, y: quick(monotonic_cst={"size": 1}).fit(X, y),
+    "level_input": lambda X, y: quick(head="level_input").fit(X, y),
     "time": lambda X, y: quick(time_column="when").fit(X, y),
     "zeros": lambda X, y: quick(target_bounds=(0, 5)).fit(X, (y - 15).clip(0, 5)),
     "log": lambda X, y: TransformedQuantileRegressor(quick()).fit(X, np.exp(y / 2)),
@@ -75,6 +77,7 @@ CASES = {
 def test_onnx_gives_the_models_quantiles(case):
     model, (X, _) = CASES[case](*table(400)), table(50, seed=1)
     X.iloc[0, [0, 1, 7]], X.iloc[1, 0] = (1e9, "Derby", "new"), -3.5
+    X.iloc[2, [0, 1]], X.iloc[3, 1] = (np.nan, None), " BATH "
     X["when"] += pd.Timedelta(days=100)
     np.testing.assert_allclose(run(model, X), model.predict(X, quantiles=LEVELS), 1e-7, 1e-7)
 
@@ -82,11 +85,11 @@ def test_onnx_gives_the_models_quantiles(case):
 def test_onnx_covers_every_part_of_a_blend(monkeypatch):
     monkeypatch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)  # every model earns its place
     model, (X, _) = quick(effort="best").fit(*rules(200)), rules(100, seed=1)
-    assert set(model.blend_) == {"network", "linear", "boosting", "forest"}
+    assert set(model.blend_) == {"network", "gaussian_process", "linear", "boosting", "forest"}
     np.testing.assert_allclose(run(model, X), model.predict(X, LEVELS), rtol=1e-9)
 
 
-def test_onnx_covers_humps_and_a_straight_path():
+def test_onnx_covers_modes_and_a_skip_connection():
     X, y = numbers(1500)
     humped = quick().fit(X, y + 20 * (np.random.default_rng(1).random(1500) < 0.3))
     assert isinstance(humped._fitted.outputs[0].model, MixtureNetwork)
@@ -94,10 +97,18 @@ def test_onnx_covers_humps_and_a_straight_path():
         np.testing.assert_allclose(run(model, X[:50]), model.predict(X[:50], LEVELS), rtol=1e-5)
 
 
-def test_onnx_gives_no_number_for_a_gap_that_it_cannot_widen_for():
-    X, y = numbers(100)
-    found = run(quick().fit(X, y), np.array([[0, 0, 0, 0], [np.nan, 0, 0, 0]]))
-    assert np.isnan(found).tolist() == [[False] * 3, [True] * 3]
+def test_onnx_widens_for_a_missing_value_as_the_model_does():
+    model, X = quick().fit(*numbers(1000)), np.array([[0, 0, 0, 0], [np.nan, 0, 0, 0]])
+    found = run(model, X)
+    np.testing.assert_allclose(found, model.predict(X, LEVELS), rtol=1e-7)
+    assert np.ptp(found[1]) > 2 * np.ptp(found[0])
+
+
+@pytest.mark.parametrize("cuts", [[14], [13, 15]])
+def test_onnx_gives_a_classifiers_probabilities(cuts):
+    (X, y), (X_new, _) = table(400), table(50, seed=1)
+    model = quick(SQRClassifier, max_iter=None).fit(X, np.digitize(y, cuts))
+    np.testing.assert_allclose(run(model, X_new, None), model.predict_proba(X_new), 1e-6, 1e-9)
 
 
 def test_what_onnx_cannot_export_is_named():
@@ -107,10 +118,8 @@ def test_what_onnx_cannot_export_is_named():
         (TransformedQuantileRegressor(quick(), PowerTransformer()).fit(X, y), "PowerTransformer"),
         (AdaptiveIntervalRegressor(quick()).fit(X, y).update(X, y), "AdaptiveIntervalRegressor"),
         (quick(base_estimator=LinearRegression()).fit(X, y), "base_estimator"),
-        (quick(monotonic_cst=[1, 0, 0, 0]).fit(X, y), "monotonic_cst"),
-        (quick(head="level_input").fit(X, y), "level_input"),
+        (quick(exposure_column=0).fit(np.abs(X), y), "exposure"),
         (quick().fit(X, y).conformalize(X, y, strata=y > 12), "strata"),
-        (quick(SQRClassifier).fit(X, y > 12), "SQRClassifier"),
     ]:
         with pytest.raises(ValueError, match=f"cannot export.*{name}"):
             to_onnx(model, LEVELS)

@@ -67,8 +67,8 @@ def test_drift_keeps_its_level_and_finds_a_shift(rows):
 def test_drift_names_renamed_categories(name):
     X, _ = mixed(300, seed=1)
     assert check_drift(fitted(name), X).p_value > 0.01
-    with pytest.warns(UserWarning, match="only in case"):
-        drift = check_drift(fitted(name), X.assign(town=X["town"].str.upper()))
+    assert check_drift(fitted(name), X.assign(town=X["town"].str.upper())).p_value > 0.01
+    drift = check_drift(fitted(name), X.assign(town=X["town"] + " Town"))
     assert (drift.p_value < 1e-6, drift.columns[0], len(drift.columns)) == (True, "town", 6)
 
 

@@ -18,10 +18,13 @@ from sqr_oc._models.linked import LinkStacker
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense
+from sqr_oc._support.chunks import by_chunks, sample_rows
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import Multinomial
 from sqr_oc.exceptions import CalibrationWarning
+
+_INTERCEPT_ROWS = 10_000
 
 
 @saved_as("class_scores")
@@ -44,9 +47,10 @@ class ClassScores:
         """Warn if so few rows can prove the level only by leaving a class in every set."""
         if not self.thresholds(level, n_classes).all():
             whose = "in all" if self.classes is None else "of each class"
+            needed = int(np.ceil(level / (1 - level) - 1e-9))
             warnings.warn(
-                f"A level of {level:g} needs {int(np.ceil(level / (1 - level) - 1e-9))} calibration "
-                f"rows {whose}. A class with fewer is in every set. Call conformalize with more.",
+                f"A level of {level:g} needs {needed} calibration rows {whose}. A class with fewer "
+                "is in every set. Call conformalize with more.",
                 CalibrationWarning,
                 stacklevel=3,
             )
@@ -60,6 +64,7 @@ class ClassPredictor:
     encoder: Encoder
     model: Model
     sharpness: float  # 1 / temperature
+    intercepts: np.ndarray
     shares: np.ndarray
     least: float  # of any probability: that of half a row in all those seen
     moments: ColumnMoments
@@ -74,7 +79,9 @@ class ClassPredictor:
 
     def calibrated(self, logits: np.ndarray, trust: Any = 1.0) -> np.ndarray:
         """The probabilities for a model's logits."""
-        found = trust * softmax(self.sharpness * logits) + (1 - trust) * self.shares
+        found = (
+            trust * softmax(self.sharpness * logits + self.intercepts) + (1 - trust) * self.shares
+        )
         return found + self.least * (1 - len(self.shares) * found)
 
     def _of(self, inputs: Inputs) -> np.ndarray:
@@ -132,6 +139,7 @@ def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -
         rows.encoder,
         held.model,
         sharpness,
+        _intercepts(held, sharpness) if correct and not earlier else np.zeros(y.shape[1]),
         family.centre,
         0.5 / (held.n_seen + y.shape[1]),
         moments,
@@ -148,6 +156,19 @@ def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -
         return ClassOutput(rows.codings, predictor)
     kept = [s for s in earlier.specialists if isinstance(s.serves, GroupRows) and s.serves.new]
     return replace(earlier, predictor=predictor, specialists=kept)
+
+
+def _intercepts(held: Held, sharpness: float) -> np.ndarray:
+    """A step of iterative scaling, which gives each class its share of the training rows."""
+    rows, model = held.rows, held.model
+    index = sample_rows(len(rows), _INTERCEPT_ROWS, held.rng)
+    expected = by_chunks(
+        lambda part: softmax(sharpness * model.values(rows.features(index[part]))),
+        len(index),
+        model.row_cost,
+    )
+    observed = Multinomial.of(rows.codings).observed(rows.coded.middle[index])
+    return np.log((rows.weights[index] @ observed + 1) / (rows.weights[index] @ expected + 1))
 
 
 def _distances(moments: ColumnMoments, cells: Any) -> Any:

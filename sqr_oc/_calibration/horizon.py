@@ -28,6 +28,8 @@ class Horizon(Step):
     walk: float = 0.0
     doubt: float = 0.0  # the standard deviation of the drift
 
+    linked = True
+
     @classmethod
     def fit(cls, held: Held, draft: Draft) -> Self | None:
         """The drift and walk that give the held-out rows the least loss."""

@@ -71,6 +71,16 @@ class Output:
                 draft = Draft(chain, np.where(own, other.stretch, draft.stretch))
         return draft
 
+    def novelty(self, inputs: Inputs) -> np.ndarray:
+        """The share `(n, 1)` of each row's variance that is owed to how new it is."""
+
+        def unlinked(owner: Any) -> Any:
+            steps = [step for step in owner.predictor.steps if not step.linked]
+            return replace(owner, predictor=replace(owner.predictor, steps=steps))
+
+        bare = replace(unlinked(self), specialists=[*map(unlinked, self.specialists)])
+        return 1 - 1 / np.maximum(bare.draft(inputs).stretch, np.ones((len(inputs.cells), 1))) ** 2
+
     def distribution(
         self, inputs: Inputs, bounds: tuple[float, float], strata: Any
     ) -> PredictiveDistribution:

@@ -71,6 +71,7 @@ class Step(ABC):
     """
 
     corrects: ClassVar[bool] = True  # whether `calibrate=False` leaves it out
+    linked: ClassVar[bool] = False  # whether `RowLinks` knows how rows share the spread it adds
 
     @classmethod
     @abstractmethod

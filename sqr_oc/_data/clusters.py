@@ -107,7 +107,10 @@ class _Search:
     def in_row_order(self) -> bool:
         """Whether neighbours err together, in a table that is not merely sorted."""
         runs = np.arange(len(self.y)) // _RUN
-        if _is_sorted(self.y) or intraclass_correlation(self._straight, runs) < _LEAST_ICC / 2:
+        by_class = np.count_nonzero(np.diff(self.y)) <= 2  # one class lies between the others
+        if by_class or _is_sorted(self.y):
+            return False
+        if intraclass_correlation(self._straight, runs) < _LEAST_ICC / 2:
             return False
         fine = (j for j in self.used if self._codes[j].max() > runs[-1])
         if any(_is_sorted(self.cells[:, j]) for j in fine):

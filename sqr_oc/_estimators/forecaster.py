@@ -135,7 +135,7 @@ class SQRForecaster(Regressor):
         layout = self._check_fitted()._layout
         roles = {layout.time: "time", layout.series: "series"}
         roles |= {layout.covariates[j]: "fixed for its series" for j in self._fixed}
-        names = layout.columns.names or range(len(layout.columns))
+        names = layout.columns.descriptions()
         return {name: roles.get(j, "known ahead") for j, name in enumerate(names)}
 
     @all_or_nothing
@@ -164,11 +164,14 @@ class SQRForecaster(Regressor):
         errors = scaling.encode(
             features, values, pairs.leads, rng.random(len(history))[pairs.targets]
         )
+        groups, cv = design.held_out(history, pairs, horizon)
         self.regressor_ = SQRRegressor(
+            cv=cv,
             categorical_features=[j for j, kind in enumerate(kinds) if kind == "category"],
             random_state=seed,
             **{name: getattr(self, name) for name in _PASSED_ON},
-        ).fit(features.X, errors, groups=design.blocks_of(history, pairs, horizon))
+        ).fit(features.X, errors, groups=groups)
+        self.regressor_.cv = None  # row numbers, which would only fill a saved file
 
         probits = self.regressor_.predict_distribution(features.X)._probits(errors, "right")
         self._links = ForecastLinks.fit(history, pairs, expected_probits(probits, probits), horizon)
@@ -316,9 +319,9 @@ class SQRForecaster(Regressor):
                 k = wrong.argmax()
                 asked, end = layout.clock.times(np.array([steps[k], steps[k] - leads[k]]))
                 raise ValueError(
-                    f"The row for {layout.mention(series[k], asked)} {problem}, as are "
-                    f"{wrong.sum() - 1} more: the last one seen was {layout.mention(series[k], end)}"
-                    f". Use {fix}."
+                    f"The row for {layout.mention(series[k], asked)} {problem}. In all, "
+                    f"{wrong.sum()} row(s) cannot be forecast. The last one seen was "
+                    f"{layout.mention(series[k], end)}. Use {fix}."
                 )
         return self._featurizer.transform(history, origins, leads, covariates), series, leads
 

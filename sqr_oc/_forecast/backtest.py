@@ -18,7 +18,7 @@ class Origin(NamedTuple):
 def rolling_origins(
     series: np.ndarray, steps: np.ndarray, horizon: int, count: int
 ) -> list[Origin]:
-    """The last origin is one horizon before the last step, and each other is one before the next."""
+    """They are a horizon apart, and the last is a horizon before the last step."""
     COUNT.check("n_origins", count)
     found, order = [], np.lexsort([steps, series])
     for origin in steps.max() - horizon * np.arange(count, 0, -1):

@@ -53,7 +53,7 @@ class Clock:
         """The inverse of `steps`."""
         ticks = self.phase + steps * self.size
         if self.unit == "business day":
-            return np.busday_offset("1970-01-01", ticks.astype(int)).astype(float) * DAY
+            return np.busday_offset(np.datetime64(0, "D"), ticks.astype(int)).astype(float) * DAY
         if self.unit == "month":
             months = ticks.astype(int).astype("M8[M]")
             days = np.minimum(months.astype("M8[D]") + self.day, (months + 1).astype("M8[D]")) - 1

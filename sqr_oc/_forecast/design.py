@@ -1,6 +1,6 @@
 """Choose, from a history, the season, the window and the past forecasts to learn from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.isotonic import isotonic_regression
@@ -14,7 +14,7 @@ from sqr_oc._support.chunks import sample_rows
 MOST_ROWS = 45_000
 _FEWEST_LEADS = 4  # of an origin, where there are too many to take them all
 _LONGEST_SEASON = 400
-_FEWEST_BLOCKS, _MOST_BLOCKS = 5, 20
+_FOLDS, _MOST_BLOCKS, _MANY_SERIES = 5, 20, 25
 _LEAST_WIDTH = 40
 
 
@@ -70,14 +70,24 @@ def past_forecasts(history: History, horizon: int, rng: np.random.Generator) -> 
     return Pairs(np.broadcast_to(origins, seen.shape)[seen], targets[seen], leads[seen])
 
 
-def blocks_of(history: History, pairs: Pairs, horizon: int) -> np.ndarray:
-    """Periods of the targets' time, to be held out whole: errors within one go together."""
+def held_out(history: History, pairs: Pairs, horizon: int) -> tuple[np.ndarray, Any]:
+    """The regressor's `groups` and `cv`. Errors go together within a period and within a series.
+
+    Whole periods are held out, and given enough series, whole series too.
+    """
     steps = history.steps[pairs.targets]
-    count = np.clip(np.ptp(steps) // (2 * horizon), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    count = np.clip(np.ptp(steps) // (2 * horizon), _FOLDS, _MOST_BLOCKS)
     blocks = np.quantile(steps, np.arange(1, count) / count).searchsorted(steps)
-    if len(np.unique(blocks)) >= _FEWEST_BLOCKS:
-        return blocks
-    return np.unique(pairs.targets, return_inverse=True)[1] % _MOST_BLOCKS
+    series = np.unique(history.series[pairs.targets], return_inverse=True)[1]
+    import os
+    V = os.environ.get("V", "")
+    if series.max() + 1 >= _MANY_SERIES and "b" not in V:
+        own = [(series % _FOLDS == i, blocks % _FOLDS == i) for i in range(_FOLDS)]
+        cv = [(np.flatnonzero(~(a | b)), np.flatnonzero(a & b)) for a, b in own]
+        return series, cv if "s" not in V and all(len(train) and len(held) for train, held in cv) else None
+    if len(np.unique(blocks)) >= _FOLDS:
+        return blocks, None
+    return np.unique(pairs.targets, return_inverse=True)[1] % _MOST_BLOCKS, None
 
 
 def spreads_by_lead(errors: np.ndarray, leads: np.ndarray, horizon: int) -> np.ndarray:

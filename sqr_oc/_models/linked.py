@@ -102,7 +102,8 @@ class GeneralisedLinear(Member):
         index = sample_rows(len(rows), _MOST_CELLS // len(rows.encoder.gates), trial.rng)
         design = _Design(rows.features(index, np.float32), trial.y[index], family)
         shares = [rows.weights[index] * train[index] / unit for train, _ in trial.tests]
-        lines, best, strikes = [design.flat] * len(shares), (np.inf, 0.0, [], design.flat), 0
+        lines, strikes = [design.flat] * len(shares), 0
+        best: tuple[Any, ...] = (np.inf, 0.0, [], design.flat)
         # Each fit starts from that of the next larger penalty.
         for penalty in _PENALTIES:
             lines = [design.fit(w, penalty, one) for w, one in zip(shares, lines, strict=True)]

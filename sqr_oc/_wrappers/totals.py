@@ -101,8 +101,8 @@ def _sources(output: Output, inputs: Inputs) -> Sources:
     which = np.zeros(len(inputs.cells), int)
     for i, flags in enumerate(served(output.specialists, inputs.cells), start=1):
         which[flags[:, 0]] = i
-    added = 1 - 1 / np.maximum(output.draft(inputs).stretch, np.ones((len(which), 1))) ** 2
-    return Sources([output.links, *(one.links for one in output.specialists)], which, added)
+    links = [output.links, *(one.links for one in output.specialists)]
+    return Sources(links, which, output.novelty(inputs))
 
 
 def _numbered(table: Any, cells: np.ndarray, columns: Columns, j: int) -> np.ndarray:

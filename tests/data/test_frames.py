@@ -15,7 +15,7 @@ from sqr_oc import AdaptiveIntervalRegressor, TransformedQuantileRegressor, pred
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table
 from sqr_oc._persistence import to_tree
-from tests.helpers import mixed, numbers, quick
+from tests.helpers import answers, mixed, numbers, quick
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
 VALUES = np.random.default_rng(0).uniform(500, 5000, 60).round(2)
@@ -78,13 +78,12 @@ DATES = [
     "text",
     [
         *([form.format(value) for value in VALUES] for form in NUMBERS),
-        *(DAYS.dt.strftime(form).tolist() for form in DATES),
         [f"{value:.2f}".replace(".", ",") for value in VALUES],
         [f"{value:,.2f}".replace(",", "\xa0").replace(".", ",") for value in VALUES],
     ],
     ids=lambda text: text[0],
 )
-def test_text_that_hides_numbers_or_dates_is_refused(text):
+def test_text_that_hides_numbers_is_refused(text):
     X = pd.DataFrame({"price": text})
     with pytest.raises(ValueError, match=r"'price' holds .* as text.*categorical_features"):
         read(X)
@@ -186,6 +185,14 @@ def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):
     assert 0 < max(sizes) < n * d / 2
 
 
+@pytest.mark.parametrize("form", DATES)
+def test_dates_as_text_are_the_dates_that_pandas_reads(form):
+    text = DAYS.dt.strftime(form)
+    dates = pd.to_datetime(text, format=form)
+    expected = dates.dt.time if form == "%H:%M" else dates
+    np.testing.assert_array_equal(read(text.to_frame())[1], read(expected.to_frame())[1])
+
+
 def test_a_default_part_takes_parameters():
     model = TransformedQuantileRegressor().set_params(regressor__max_iter=2, transformer__offset=1)
     assert (model.regressor.max_iter, model.regressor.random_state) == (2, 0)
@@ -194,11 +201,9 @@ def test_a_default_part_takes_parameters():
 
 
 @pytest.mark.parametrize("typed", ["béziers", "BÉZIERS", " Béziers", "Be\u0301ziers"])
-def test_a_label_typed_another_way_is_named(typed):
+def test_a_label_typed_another_way_is_the_same_label(typed):
     clean = pd.DataFrame({"town": ["Béziers", "Ayr"] * 20})
     y, dirty = np.arange(40.0), clean.mask(clean.index.to_frame().to_numpy() == 0, typed)
-    with pytest.warns(UserWarning, match=f"'town'.*{typed!r}.*only in case"):
-        quick().fit(dirty, y)
-    with pytest.warns(UserWarning, match=f"'town'.*'Béziers' and {typed!r}"):
-        assert quick().fit(clean, y).p_values(dirty[:1]) < 0.05
-    assert "3 labels" in quick(categorical_features=["town"]).fit(dirty, y).columns_["town"]
+    expected = answers(quick().fit(clean, y), clean)
+    np.testing.assert_array_equal(answers(quick().fit(dirty, y), clean), expected)
+    np.testing.assert_array_equal(answers(quick().fit(clean, y), dirty), expected)

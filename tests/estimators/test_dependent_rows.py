@@ -74,8 +74,8 @@ def test_copies_count_as_one_row(name):
 def test_shops_listed_in_one_order_each_day_are_learned():
     rng, shop = np.random.default_rng(0), np.tile(np.arange(100), 15)
     X, level = pd.DataFrame({"shop": shop.astype(str)}), 3 * rng.normal(size=100)[shop]
-    with pytest.warns(DependentRowsWarning, match="'shop'"):
-        model = quick().fit(X, level + 0.5 * rng.normal(size=1500))
+    model = quick().fit(X, level + 0.5 * rng.normal(size=1500))
+    assert model.dependence_["groups"] == ["shop"]
     assert model.score(X, level) > 0.95
 
 
@@ -240,7 +240,7 @@ def test_refusals_come_before_training(name, monkeypatch):
         ({}, plain, {"groups": [None, *groups[1:]]}, "groups has a gap.*row 0"),
         (time, X.assign(day=X["day"].shift()), {}, "'day' has 1 gap.*row 0"),
         (time, X.assign(day=7), {}, "fewer than 3 distinct times"),
-        (time, X.astype({"day": str}), {}, "'day' holds text.*to_datetime"),
+        (time, X.assign(day="spring"), {}, "'day' holds text.*to_datetime"),
         ({"time_column": "when"}, X, {}, "'when' is not in X"),
         ({"time_column": 1.5}, X, {}, "time_column must be"),
         ({"cv": GroupKFold()}, plain, {}, "cv cannot split.*groups"),
@@ -275,17 +275,17 @@ def test_passes_over_reshuffled_pieces_keep_coverage_and_false_alarms():
     np.testing.assert_allclose(detector.score_samples(wide[600:]), whole.score_samples(wide[600:]))
 
 
-def test_undeclared_groups_and_series_draw_a_warning_that_names_the_argument():
+def test_undeclared_groups_and_time_are_found():
     X, y, _ = patients(100, 0)
     order = np.random.default_rng(0).permutation(1000)
-    with pytest.warns(DependentRowsWarning, match="grouped.*groups="):
-        quick().fit(X.drop(columns="id").iloc[order], y[order])
+    found = quick().fit(X.drop(columns="id").iloc[order], y[order]).dependence_
+    assert (set(found["groups"]), found["time"]) == (set("abcd"), None)
     X, y = days(1000, 0)
     X["weekend"], X["day"] = X["day"].dt.day_of_week > 4, np.arange(1000)
-    with pytest.warns(DependentRowsWarning, match="time_column='day'"):
-        quick().fit(X.iloc[order], y[order])
-    with pytest.warns(DependentRowsWarning, match="serial.*time_column="):
-        quick().fit(X.drop(columns="day"), y)
+    found = quick().fit(X.iloc[order], y[order]).dependence_
+    assert found == {"groups": [], "time": "day", "row_order": False}
+    with pytest.warns(DependentRowsWarning, match="blocks of rows.*time or group"):
+        assert quick().fit(X.drop(columns="day"), y).dependence_["row_order"]
 
 
 @pytest.mark.parametrize("by", ["y", "-y", "x", "town", "town, y"])
@@ -296,13 +296,12 @@ def test_sorted_independent_rows_draw_none(by):
     order = X.assign(y=y, **{"-y": -y}).sort_values(by.split(", ")).index
     with warnings.catch_warnings(action="error"):
         model = quick(max_iter=20).fit(X.astype({"town": str}).loc[order], y[order])
-    assert model.n_iter_ > 0
+    assert not model.dependence_["row_order"]
 
 
-def test_a_model_that_leans_on_numbered_ids_among_many_columns_draws_the_warning():
+def test_numbered_ids_are_found_among_many_columns():
     rng, who = np.random.default_rng(0), np.repeat(np.arange(400), 8)
     X = np.c_[who, np.tile(np.arange(8), 400), rng.normal(size=(3200, 20))]
     y = X[:, 2] + rng.normal(size=400)[who] + 0.5 * rng.normal(size=3200)
     order = rng.permutation(3200)
-    with pytest.warns(DependentRowsWarning, match="grouped.*column 0"):
-        quick().fit(X[order], y[order])
+    assert quick().fit(X[order], y[order]).dependence_["groups"] == [0]

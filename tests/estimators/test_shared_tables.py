@@ -123,7 +123,7 @@ def test_tiny_wide_constant_and_duplicate_columns(name, shape):
 
 
 BAD_COLUMNS = {
-    "date text": (lambda n: pd.date_range("2020", periods=n).astype(str), "dates or times"),
+    "ambiguous dates": (lambda n: [f"{1 + i % 12}/{1 + i // 12}/2020" for i in range(n)], "/2020"),
     "mistyped text": (lambda n: ["1,5", *map(str, np.arange(1, n) / 7)], "mostly numbers.*1,5"),
     "mistyped object": (lambda n: ["n/a", *np.arange(1, n) % 5], "mostly numbers.*n/a"),
     "infinite": (lambda n: np.r_[np.inf, np.ones(n - 1)], "row 0. Replace"),

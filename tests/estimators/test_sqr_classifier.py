@@ -34,9 +34,7 @@ def test_several_labels_are_refused():
         quick(SQRClassifier).fit(np.eye(4), np.eye(4))
 
 
-def test_more_classes_need_one_against_the_rest():
+def test_it_works_inside_one_against_the_rest():
     X, y = load_iris(return_X_y=True)
-    with pytest.raises(ValueError, match=r"3 classes.*OneVsRestClassifier"):
-        quick(SQRClassifier).fit(X, y)
     model = OneVsRestClassifier(quick(SQRClassifier, max_iter=40)).fit(X[::2], y[::2])
     assert model.score(X[1::2], y[1::2]) > 0.9

@@ -37,7 +37,7 @@ def test_exported_trees_predict_as_their_libraries_do(n_rows):
     booster = lightgbm.train(
         {"verbose": -1, "num_threads": 1}, lightgbm.Dataset(X[:n_rows], y[:n_rows]), 20
     )
-    found = Trees.of(np.arange(4), _parse(booster.model_to_string())).leaves(X)
+    found = Trees.of(np.arange(4), _parse(booster.model_to_string(), 1)).leaves(X)
     np.testing.assert_allclose(found.sum(axis=1), booster.predict(X), rtol=1e-6)
 
     forest = ExtraTreesRegressor(3, random_state=0).fit(X[:n_rows], y[:n_rows])
