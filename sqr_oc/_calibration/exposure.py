@@ -165,7 +165,7 @@ RATE_STEPS: list[type[Step]] = [
 
 
 def _exposures(query: Query) -> np.ndarray:
-    return np.asarray(query.inputs.cells[:, [query.encoder.columns.exposure]], float)
+    return np.asarray(query.inputs.cells[:, query.encoder.columns.exposure], float)[:, None]
 
 
 def _means(rate: float, draft: Draft, query: Query) -> tuple[np.ndarray, np.ndarray]:

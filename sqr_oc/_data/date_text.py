@@ -58,6 +58,13 @@ def _readings(text: str, orders: set[str] | None = None) -> dict[str, Moment]:
         return {}
     with suppress(ValueError):
         return dict.fromkeys(wanted, datetime.datetime.fromisoformat(text))
+    if short := re.fullmatch(r"([a-z]{3,9})\W(\d\d)", text, re.IGNORECASE):
+        # In "Mar-19" the number is a year or a day, unless it is too large for a day.
+        month, number = short[1], int(short[2])
+        spelled = {"ymd": f"{month} {number + (2000 if number < 69 else 1900)}"}
+        spelled |= {"mdy": f"{month} {number} 2000"} if 1 <= number <= 31 else {}
+        moments = {key: _parse(spelled[key], "mdy") for key in wanted & set(spelled)}
+        return {key: one for key, one in moments.items() if one}
     if not re.match(r"\D*\d\d?([-/]|\. ?)\d\d?\1\d\d", text):
         moment = _parse(text, "mdy")  # a month's name or a leading year leaves no doubt
         return {} if moment is None else dict.fromkeys(wanted, moment)
@@ -78,7 +85,7 @@ def _parse(text: str, order: str) -> Moment | None:
     text = text.translate(str.maketrans("年月日", "-- "))
     options = dict(zip(("dayfirst", "yearfirst"), _ORDERS[order], strict=True))
     try:
-        one, other = (parser.parse(text, default=d, tzinfos=_zone, **options) for d in _DEFAULTS)  # type: ignore[call-overload]
+        one, other = (parser.parse(text, default=d, tzinfos=_zone, **options) for d in _DEFAULTS)
     except (ValueError, ArithmeticError):
         return None
     if (one.date(), other.date()) == tuple(d.date() for d in _DEFAULTS):

@@ -118,7 +118,7 @@ class Partitions:
         found = self.collect(_count_labels, [columns] * len(self.rows))
         records = list(columns)
         for j, parts in zip(columns.categorical, zip(*found, strict=True), strict=True):
-            counts = sum(parts, Counter())
+            counts: Counter[str] = sum(parts, Counter())
             labels = sorted_labels(label for label, count in counts.items() if count >= fewest)
             records[j] = replace(records[j], categories=labels)
         return replace(columns, records=records)

@@ -72,7 +72,7 @@ def _alike(sets: list[np.ndarray], codes: np.ndarray, y: np.ndarray) -> list[np.
     for i, members in enumerate(sets):
         n, own = counts[members], means[members]
         between[i] = n @ (own - n @ own / max(n.sum(), 1)) ** 2 / within
-        extra[i] = max(np.count_nonzero(n) - 1, 1)
+        extra[i] = max(int(np.count_nonzero(n)) - 1, 1)
     alike = f_distribution.sf(between / extra, extra, freedom) > _LEVEL / len(sets)
     total = max(extra[alike].sum(), 1)
     if f_distribution.sf(between[alike].sum() / total, total, freedom) < _LEVEL:

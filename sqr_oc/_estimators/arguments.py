@@ -24,7 +24,7 @@ from sqr_oc.exceptions import CalibrationWarning
 _MOST_TARGETS = 100
 _NOT_ON_DASK = (
     *("partial_fit", "warm_start", "time_column", "cv", "base_estimator", "censored", "X_val"),
-    "exposure_column",
+    *("exposure_column", "time_limit"),
 )
 
 

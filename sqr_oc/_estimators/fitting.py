@@ -1,7 +1,7 @@
 """The fit behind the regressors and the classifier, from the start or resumed."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from sqr_oc._calibration.links import TargetLinks, link_targets
 from sqr_oc._calibration.output import Calibrated
 from sqr_oc._calibration.specialist import Specialist
+from sqr_oc._data.columns import Columns
 from sqr_oc._data.copies import identify
 from sqr_oc._data.copula import Copula
 from sqr_oc._data.dataset import Dataset
@@ -18,13 +19,16 @@ from sqr_oc._estimators.config import Config
 from sqr_oc._estimators.deriving import Derived, derive
 from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._estimators.plan import Plan
-from sqr_oc._estimators.specialists import Planned, with_specialists
+from sqr_oc._estimators.specialists import with_specialists
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._features.shards import Shards
 from sqr_oc._models.protocol import History
+from sqr_oc._support.schedule import Schedule
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import linear_coding
+
+_LEARNING_SHARE = 0.8  # of a predictor's time. The rest is for calibration.
 
 
 class Result(NamedTuple):
@@ -34,32 +38,23 @@ class Result(NamedTuple):
     history: History
 
 
-def fit(config: Config, data: Dataset, seed: int, batch: bool, shards: Shards | None) -> Result:
+def fit(
+    config: Config, data: Dataset, seed: int, batch: bool, shards: Shards | None, schedule: Schedule
+) -> Result:
     """Learn everything from these rows."""
     data = data if shards else _pooled(config, data, seed)
     data = _measured(data, shards, np.random.default_rng(seed))
     targets = _codings(config, data, np.random.default_rng(seed))
-    plan, planned = with_specialists(Plan(config, data, targets, seed, batch, shards=shards))
-
-    derived = derive(plan)
-    rows = plan.encode(derived.values)
-    learned = plan.learn(rows)
-    calibrated = plan.calibrate(rows, learned)
-    _add_specialists(calibrated, planned)
-    return Result(_assembled(plan, calibrated, derived), learned[0].history)
+    return _whole(Plan(config, data, targets, seed, batch, shards=shards), schedule)
 
 
-def resume(config: Config, data: Dataset, start: Fitted, batch: bool) -> Result:
+def resume(config: Config, data: Dataset, start: Fitted, batch: bool, schedule: Schedule) -> Result:
     """Train on from `start`, with its columns and scales. A `batch` adds to the rows seen."""
     targets = [*map(TargetCoding.checked_for, start.codings, data.Y[data.training].T)]
-    plan, planned = with_specialists(Plan(config, data, targets, start.progress.seed, batch, start))
-    derived = derive(plan)
-    rows = plan.encode(derived.values)
-    learned = plan.learn(rows)
-    calibrated = plan.calibrate(rows, learned)
+    plan = Plan(config, data, targets, start.progress.seed, batch, start)
     if not batch:
-        _add_specialists(calibrated, planned)
-        return Result(_assembled(plan, calibrated, derived), learned[0].history)
+        return _whole(plan, schedule)
+    calibrated, _ = _trained(plan, schedule)
     added = data.cells[plan.originals & plan.new]
     fitted = replace(
         start,
@@ -67,15 +62,45 @@ def resume(config: Config, data: Dataset, start: Fitted, batch: bool) -> Result:
         familiarity=start.familiarity.extended(added, plan.splits, plan.rng),
         progress=plan.progress,
     )
-    return Result(fitted, learned[0].history)
+    return Result(fitted, calibrated[0].held.learned.history)
 
 
-def _add_specialists(calibrated: list[Calibrated], planned: Planned) -> None:
-    for serves, plan in planned:
-        rows = plan.encode(derive(plan).values)
-        for main, own in zip(calibrated, plan.calibrate(rows, plan.learn(rows)), strict=True):
+def _whole(plan: Plan, schedule: Schedule) -> Result:
+    """The main predictor, the specialists and the certificates, side by side."""
+    plan, planned = with_specialists(plan)
+    # A specialist takes about half as long as the main predictor.
+    shares = [1 / (len(planned) - i) for i in range(len(planned))]
+    jobs = [
+        schedule.submit(_trained, one, schedule, share)
+        for (_, one), share in zip(planned, shares, strict=True)
+    ]
+    watching = schedule.submit(_watchers, plan, plan.columns, plan.rng.spawn(1)[0])
+    if schedule.limited:
+        watching.result()  # which cannot be cut short, so the rest must know what time is left
+    calibrated, derived = _trained(plan, schedule, 1 / (1 + len(planned) / 2))
+    for (serves, _), job in zip(planned, jobs, strict=True):
+        for main, own in zip(calibrated, job.result()[0], strict=True):
             specialist = Specialist(serves, own.output.predictor, own.output.links)
             main.output.specialists.append(specialist)
+    fitted = Fitted(
+        outputs=[one.output for one in calibrated],
+        progress=plan.progress,
+        links=_links(calibrated, plan.data.names, plan.rng),
+        base=derived.base,
+        texts=derived.texts,
+        **watching.result(),
+    )
+    return Result(fitted, calibrated[0].held.learned.history)
+
+
+def _trained(plan: Plan, schedule: Schedule, share: float = 1) -> tuple[list[Calibrated], Derived]:
+    """Encode, learn and calibrate, in this share of the time that is left."""
+    schedule = schedule.share(share)
+    derived = derive(plan)
+    rows = plan.encode(derived.values)
+    learned = plan.learn(rows, schedule.share(_LEARNING_SHARE))
+    schedule.say("calibrating")
+    return plan.calibrate(rows, learned), derived
 
 
 def _pooled(config: Config, data: Dataset, seed: int) -> Dataset:
@@ -125,19 +150,14 @@ def _codings(config: Config, data: Dataset, rng: np.random.Generator) -> list[Ta
     return [*map(coding, data.Y[rows].T, data.censored[rows].T)]
 
 
-def _assembled(plan: Plan, calibrated: list[Calibrated], derived: Derived) -> Fitted:
-    """The outputs, with what new rows are compared with."""
-    cells, columns, splits, rng = plan.data.cells, plan.columns, plan.splits, plan.rng
-    return Fitted(
-        outputs=[one.output for one in calibrated],
-        familiarity=Familiarity.fit(cells, columns, splits, plan.originals, rng),
-        progress=plan.progress,
-        copula=Copula.of(columns, cells, rng),
-        baseline=Baseline.of(columns, cells, splits, rng, plan.data.weights),
-        links=_links(calibrated, plan.data.names, rng),
-        base=derived.base,
-        texts=derived.texts,
-    )
+def _watchers(plan: Plan, columns: Columns, rng: np.random.Generator) -> dict[str, Any]:
+    """What new rows are compared with."""
+    cells, splits = plan.data.cells, plan.splits
+    return {
+        "familiarity": Familiarity.fit(cells, columns, splits, plan.originals, rng),
+        "copula": Copula.of(columns, cells, rng),
+        "baseline": Baseline.of(columns, cells, splits, rng, plan.data.weights),
+    }
 
 
 def _links(

@@ -26,9 +26,10 @@ from sqr_oc._forecast.scaling import Scaling
 from sqr_oc._forecast.table import Layout
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
+from sqr_oc._support.schedule import Schedule
 from sqr_oc._support.vectors import interval_levels, read_series
 
-_PASSED_ON = ("effort", "max_iter", "n_members", "false_alarm_rate", "time_limit", "verbose")
+_PASSED_ON = ("effort", "max_iter", "n_members", "false_alarm_rate", "verbose")
 _LONGEST = 1000
 _STEPS = rules.Rule(
     lambda n: rules.COUNT.accepts(n) and n <= _LONGEST,
@@ -147,7 +148,7 @@ class SQRForecaster(Regressor):
         self
             The estimator.
         """
-        X, horizon = as_table(X), int(self.horizon)
+        X, horizon, schedule = as_table(X), int(self.horizon), Schedule.of(self.time_limit, False)
         layout = self._layout = self._layout_of(X)
         validate_data(self, X, skip_check_array=True)
         history = _observed(layout, X, y)
@@ -167,6 +168,7 @@ class SQRForecaster(Regressor):
         groups, cv = design.held_out(history, pairs, horizon)
         self.regressor_ = SQRRegressor(
             cv=cv,
+            time_limit=max(0.9 * schedule.left, 1e-3) if schedule.limited else None,
             categorical_features=[j for j, kind in enumerate(kinds) if kind == "category"],
             random_state=seed,
             **{name: getattr(self, name) for name in _PASSED_ON},
@@ -283,6 +285,7 @@ class SQRForecaster(Regressor):
     def _rules(self) -> dict[str, rules.Rule]:
         return {name: RULES[name] for name in _PASSED_ON} | {
             "horizon": _STEPS,
+            "time_limit": RULES["time_limit"],
             "time_column": rules.COLUMN,
             "series_column": rules.COLUMN.or_else(None),
             "season_length": _STEPS.or_else("auto"),

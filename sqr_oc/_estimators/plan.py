@@ -1,7 +1,7 @@
 """One training run: how its rows are split, and the way from them to calibrated outputs."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,12 +26,14 @@ from sqr_oc._models.linked import LinkTrial
 from sqr_oc._models.protocol import Learned
 from sqr_oc._models.stacking import stacked
 from sqr_oc._models.trial import Trial
+from sqr_oc._support.schedule import Schedule
 from sqr_oc._targets.coding import Coded, TargetCoding, encode_all
 from sqr_oc._targets.families import Family, Multinomial, Tweedie, are_counts
 from sqr_oc._torch.settings import count_members
 
 # A first batch with fewer rows could leave a member none to hold out, if split by keys alone.
 _LEAST_BATCH = 100
+_NETWORK_SHARE = 0.55  # of the time to learn in, if other members follow
 
 
 @dataclass
@@ -178,27 +180,27 @@ class Plan:
             return self.shards.encode(rows, self.identities.coarse)
         return rows.cross_fit(self.splits, self.new)
 
-    def learn(self, rows: Rows) -> list[Learned]:
-        """Each target's network, and then its blend. This is where torch is loaded."""
-        from sqr_oc._torch.context import n_threads
+    def learn(self, rows: Rows, schedule: Schedule) -> list[Learned]:
+        """Each target's network, and then its blend."""
         from sqr_oc._torch.learner import NetworkLearner
 
         growth, members = self.config.preset(self.n_outputs, self.batch, self.lean)
         sizes = self.n_members, self.n_rows, self.progress.n_seen
-        learner = NetworkLearner(self.config, *sizes, self.shards, growth, self.family)
+        first = schedule.share(_NETWORK_SHARE if members else 1)
+        learner = NetworkLearner(self.config, *sizes, self.shards, growth, self.family, first)
         start = self.start and [network_of(output.model) for output in self.start.outputs]
         networks = learner.fit(rows, self.splits, self.rng, start)
         if not (members and any(len(split.held) for split in self.splits.held_out)):
             return networks
-        setting = learner, self.rng, n_threads(), self.config.fewest_rows
-        if self.family:
-            trial = LinkTrial(rows, self.splits, networks[0], *setting, family=self.family)
-            return [stacked(trial, members)]
-        trials = (
-            Trial(rows.select_target(j), self.splits, network, *setting)
-            for j, network in enumerate(networks)
-        )
-        return [stacked(trial, members) for trial in trials]
+        kind = partial(LinkTrial, family=self.family) if self.family else Trial
+
+        def blended(j: int, rng: np.random.Generator) -> Learned:
+            own = rows if self.family else rows.select_target(j)
+            time = schedule.share(1 / (len(networks) - j))
+            trial = kind(own, self.splits, networks[j], learner, rng, time, self.config.fewest_rows)
+            return stacked(trial, members)
+
+        return [*map(blended, range(len(networks)), self.rng.spawn(len(networks)))]
 
     def calibrate(self, rows: Rows, learned: list[Learned]) -> list[Calibrated]:
         """Each target's output."""

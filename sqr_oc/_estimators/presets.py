@@ -34,6 +34,11 @@ def _modest(trial: Trial) -> bool:
     return 300 < len(trial.rows) <= 1500
 
 
+def _short(trial: Trial) -> bool:
+    """On more rows, a forest for each split would take most of a specialist's time."""
+    return len(trial.rows) <= 20_000
+
+
 def _precise(trial: Trial) -> bool:
     """Such a target may follow exact rules, which need trees that hold nothing back."""
     return trial.usual_error < 0.08
@@ -97,7 +102,7 @@ PRESETS = {
             *_BAYESIAN[:2],
             Ridge(when=(_enough,)),
             Boosting(_BRISK, when=_USEFUL),
-            QuantileForest(8, 32, when=_USEFUL),
+            QuantileForest(8, 32, when=(*_USEFUL, _short)),
         ),
     ),
     "auto": Preset(

@@ -81,7 +81,7 @@ def _in_blocks(plan: Plan) -> Plan:
         "was calibrated on whole blocks of rows. For sharper intervals, add the rows' time or "
         "group to X. If new rows will be mixed in among these, shuffle the table.",
         DependentRowsWarning,
-        stacklevel=7,
+        stacklevel=8,
     )
     n = len(plan.data.Y)
     blocks = Dependence(groups=mix(1 + np.arange(n) * _BLOCKS // n))

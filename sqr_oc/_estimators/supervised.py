@@ -17,6 +17,7 @@ from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.blend import shares_of
 from sqr_oc._support.parameters import draw_seed
+from sqr_oc._support.schedule import Schedule
 
 
 class Supervised(Estimator, ABC):
@@ -42,6 +43,7 @@ class Supervised(Estimator, ABC):
     def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
         names = [one.name for one in fields(Config) if hasattr(self, one.name)]
         config = Config(task=self._task(batch), **{name: getattr(self, name) for name in names})
+        schedule = Schedule.of(config.time_limit, bool(config.verbose))
         options = {
             "partial_fit or warm_start": batch or config.warm_start,
             "censored": given.get("censored") is not None,
@@ -60,10 +62,14 @@ class Supervised(Estimator, ABC):
         if is_partitioned(X):
             shards, X, y, given = sampled(self, config, X, y, given, batch, seed)
         data = read_dataset(self, config, start, shards, X, y, targets, **given)
-        if start:
-            self._adopt(fitting.resume(config, data, start, batch))
-        else:
-            self._adopt(fitting.fit(config, data, seed, batch, shards))
+
+        from sqr_oc._torch.context import side_by_side  # only a fit loads torch
+
+        with side_by_side(schedule, config.hidden_layer_sizes) as schedule:
+            if start:
+                self._adopt(fitting.resume(config, data, start, batch, schedule))
+            else:
+                self._adopt(fitting.fit(config, data, seed, batch, shards, schedule))
 
     def _adopt(self, result: fitting.Result) -> None:
         self._fitted, history = result

@@ -79,12 +79,10 @@ def held_out(history: History, pairs: Pairs, horizon: int) -> tuple[np.ndarray, 
     count = np.clip(np.ptp(steps) // (2 * horizon), _FOLDS, _MOST_BLOCKS)
     blocks = np.quantile(steps, np.arange(1, count) / count).searchsorted(steps)
     series = np.unique(history.series[pairs.targets], return_inverse=True)[1]
-    import os
-    V = os.environ.get("V", "")
-    if series.max() + 1 >= _MANY_SERIES and "b" not in V:
+    if series.max() + 1 >= _MANY_SERIES:
         own = [(series % _FOLDS == i, blocks % _FOLDS == i) for i in range(_FOLDS)]
         cv = [(np.flatnonzero(~(a | b)), np.flatnonzero(a & b)) for a, b in own]
-        return series, cv if "s" not in V and all(len(train) and len(held) for train, held in cv) else None
+        return series, cv if all(len(train) and len(held) for train, held in cv) else None
     if len(np.unique(blocks)) >= _FOLDS:
         return blocks, None
     return np.unique(pairs.targets, return_inverse=True)[1] % _MOST_BLOCKS, None

@@ -57,6 +57,8 @@ class Layout:
                 learn_time(column, raw)
             else:
                 learn_kind(column, raw, j == series or labels[j], False)
+        if series is not None and records[series].numbered:
+            (records[series].categories or []).sort(key=float)
         library = nw.get_native_namespace(X).__name__ if is_frame(X) else None
         clock = Clock("number", 1, 0)
         layout = cls(Columns(records), time, series, clock, records[time].zone, library)

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from sqr_oc._data.copies import content_keys
 from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.trees import Boosted, Forest, Tree, Trees
 from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.schedule import Schedule
 
 _MOST_ROWS, _MOST_CELLS = 400_000, 2**25
 _FOREST_ROWS = 50_000
@@ -23,6 +24,9 @@ _MOST_ROUNDS, _PATIENCE = 1000, 25
 # A tree looks at no more features than these at once, however wide the table.
 _FEATURES_A_TREE, _FEATURES_A_BRANCH = 100, 50
 _LARGE = 20_000
+_JUDGED_SHARE = 0.2
+# Trees that were judged after learning from this share of the rows are kept as they are.
+NEARLY_ALL = 0.92
 
 
 @dataclass
@@ -30,8 +34,8 @@ class Grower:
     """The rows of one target as trees read them: without bins, and labels by their mean target."""
 
     rows: Rows
-    rng: np.random.Generator
-    n_threads: int = 1  # for a forest, whose trees do not depend on it
+    seed: int
+    schedule: Schedule = field(default_factory=Schedule)
     fewest_rows: int = FEWEST_ROWS  # in a leaf
     most_rows: int = _MOST_ROWS
 
@@ -48,7 +52,7 @@ class Grower:
     def index(self) -> np.ndarray:
         """The rows that trees learn from."""
         most = min(self.most_rows, _MOST_CELLS // len(self.inputs))
-        return sample_rows(len(self.rows), most, self.rng)
+        return sample_rows(len(self.rows), most, np.random.default_rng(self.seed))
 
     @cached_property
     def X(self) -> np.ndarray:
@@ -57,54 +61,68 @@ class Grower:
 
     def judged(
         self, train: np.ndarray, judge: Rows, y: np.ndarray, y_judge: np.ndarray, **settings: Any
-    ) -> tuple[np.ndarray, int]:
+    ) -> tuple[np.ndarray, Any]:
         """Boost on y, given at `index`, while that helps on the `judge`.
 
-        Gives the values there, and the number of rounds.
+        Gives the values there, and the booster.
         """
         X = self._read(judge, np.arange(len(judge)))
         booster = self._train(train, y, (X, y_judge, judge.weights), **settings)
-        values = booster.predict(X, raw_score=True, num_threads=1).reshape(len(X), -1)
-        return values, max(booster.best_iteration, 1)
+        return booster.predict(X, raw_score=True, num_threads=1).reshape(len(X), -1), booster
 
     def boost(
-        self, train: np.ndarray, y: np.ndarray, rounds: list[int], **settings: Any
+        self, train: np.ndarray, y: np.ndarray, judged: list[tuple[float, Any]], **settings: Any
     ) -> Boosted:
-        """Boost for about as long as the judged boosters did, and keep the trees."""
-        # More rows bear more rounds.
-        count = round(np.mean(rounds) * (1.15 if len(rounds) > 1 else 1.05))
-        booster = self._train(train, y, None, **settings | {"most_rounds": count})
+        """The trees of all rows. `judged` has each judged booster, behind its share of them."""
+        share, booster = judged[0]
+        if len(judged) > 1 or share < NEARLY_ALL:
+            rounds = np.mean([max(one.best_iteration, 1) for _, one in judged])
+            # More rows bear more rounds.
+            count = round(rounds * (1.15 if len(judged) > 1 else 1.05))
+            booster = self._train(train, y, None, **settings | {"most_rounds": count})
         return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string(), self.fewest_rows)))
 
-    def forest(self, train: np.ndarray, n_trees: int, knots: np.ndarray) -> Forest:
-        """Extremely randomised trees (Geurts et al., 2006), whose leaves give a sample of y.
+    def random_trees(self, train: np.ndarray, numbers: range) -> list[Any]:
+        """Extremely randomised trees (Geurts et al., 2006). Each number seeds one."""
+        rng = np.random.default_rng([self.seed, int(train.sum()), numbers.start])
+        own, weights = self._distinct(train, rng)
+        X = np.asfortranarray(self.X[own])
+        y = self.rows.targets().take((self.index[own], 0)).jittered(rng).clip(-6, 6)
 
-        A leaf holds its rows' mean plus a multiple of their spread, which is the tree's own.
-        """
-        own, weights = self._distinct(train)
-        X, y = self.X[own], self.rows.targets().take((self.index[own], 0)).jittered(self.rng)
-        forest = ExtraTreesRegressor(
-            n_trees,
-            min_samples_leaf=max(self.fewest_rows, 1 + (len(own) > _FOREST_ROWS)),
-            max_features=min(max(round(0.6 * X.shape[1]), 8), X.shape[1], _FEATURES_A_BRANCH),
-            n_jobs=self.n_threads,
-            random_state=int(self.rng.integers(2**31 - 1)),
-        ).fit(X, y.clip(-6, 6), weights)
+        def grown(seed: int) -> Any:
+            self.schedule.check()
+            tree = ExtraTreeRegressor(
+                min_samples_leaf=max(self.fewest_rows, 1 + (len(own) > _FOREST_ROWS)),
+                max_features=min(max(round(0.6 * X.shape[1]), 8), X.shape[1], _FEATURES_A_BRANCH),
+                random_state=seed,
+            )
+            return tree.fit(X, y, weights, check_input=False).tree_
+
+        return [*self.schedule.map(grown, zip(rng.integers(2**31 - 1, size=len(numbers))))]
+
+    def forest(self, grown: list[Any], knots: np.ndarray) -> Forest:
+        """Its leaves give a sample of y: their rows' mean, plus a tree's own multiple of spread."""
 
         def trees() -> Iterator[Tree]:
-            probits = ndtri((np.arange(n_trees) + 0.5) / n_trees)
-            for member, probit in zip(forest.estimators_, probits, strict=True):
-                tree = member.tree_
+            probits = ndtri((np.arange(len(grown)) + 0.5) / len(grown))
+            for tree, probit in zip(grown, probits, strict=True):
                 draws = tree.value[:, 0, 0] + probit * np.sqrt(tree.impurity.clip(min=0))
                 number = np.where(tree.children_left < 0, draws, tree.threshold)
                 yield Tree(tree.children_left, tree.children_right, tree.feature, number)
 
         return Forest(Trees.of(self.inputs, trees()), knots)
 
-    def _distinct(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def centres(self, grown: list[Any], rows: Rows) -> np.ndarray:
+        """The mean `(n, 1)` of the trees' leaves for these rows."""
+        X = self._read(rows, np.arange(len(rows)))
+        return np.mean([tree.predict(X) for tree in grown], axis=0)
+
+    def _distinct(
+        self, train: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """One of each set of equal training rows, and the sets' weights: copies fill no leaf."""
         own = np.flatnonzero(train[self.index])
-        own = own[sample_rows(len(own), 2 * _FOREST_ROWS, self.rng)]
+        own = own[sample_rows(len(own), 2 * _FOREST_ROWS, rng)]
         _, first, which = np.unique(self._keys[own], return_index=True, return_inverse=True)
         return own[first], np.bincount(which, self.rows.weights[self.index[own]])
 
@@ -134,7 +152,7 @@ class Grower:
             "learning_rate": 0.07,
             "min_data_in_leaf": 10,
             "lambda_l2": 5,
-            "seed": int(self.rng.integers(2**31 - 1)),
+            "seed": self.seed,
             # One thread gives one model from one seed, and leaves the process's own setting alone.
             "num_threads": 1,
             "force_col_wise": True,
@@ -144,13 +162,21 @@ class Grower:
         settings["feature_fraction"] = min(settings["feature_fraction"], most)
         table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
         stop = lightgbm.early_stopping(min(_PATIENCE, max(most_rounds // 5, 1)), verbose=False)
+        # A judged booster leaves time for the others, and for the last one, which must finish.
+        schedule = self.schedule.share(_JUDGED_SHARE) if held else self.schedule
+
+        def watch_time(state: Any) -> None:
+            self.schedule.check()
+            if not schedule.left:
+                raise lightgbm.EarlyStopException(state.iteration, state.evaluation_result_list)
+
         return lightgbm.train(
             settings,
             table,
             most_rounds,
             [table.create_valid(*held)] if held else None,
             keep_training_booster=True,  # or it is written to text and read back
-            callbacks=[stop] if held else None,
+            callbacks=[stop, watch_time] if held else [watch_time],
         )
 
     def _read(self, rows: Rows, index: np.ndarray) -> np.ndarray:

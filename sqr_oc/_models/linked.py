@@ -1,8 +1,7 @@
 """The members of a blend, and their stacking, for a target that is learned through a link."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from itertools import starmap
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.optimize import minimize
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.layers import softmax
 from sqr_oc._models.linear import Line
-from sqr_oc._models.members import can_boost
+from sqr_oc._models.members import boosted, can_boost
 from sqr_oc._models.trees import Trees
 from sqr_oc._models.trial import Candidate, Member, Trial, values_of
 from sqr_oc._persistence import saved_as
@@ -106,6 +105,7 @@ class GeneralisedLinear(Member):
         best: tuple[Any, ...] = (np.inf, 0.0, [], design.flat)
         # Each fit starts from that of the next larger penalty.
         for penalty in _PENALTIES:
+            trial.schedule.check()
             lines = [design.fit(w, penalty, one) for w, one in zip(shares, lines, strict=True)]
             pairs = zip(lines, trial.tests, strict=True)
             values = [values_of(Line(line), held) for line, (_, held) in pairs]
@@ -183,18 +183,15 @@ class LinkBoosting(Member):
         return some_events and trial.y.shape[1] <= 50 and can_boost()
 
     def propose(self, trial: Any) -> Candidate:
-        grower, family, k = trial.grower, trial.family, trial.y.shape[1]
-        y, settings = family.for_boosting(trial.y[grower.index])
-        settings, rounds = settings | self.settings, []
+        family, k = trial.family, trial.y.shape[1]
+        y, settings = family.for_boosting(trial.y[trial.grower.index])
 
-        def judged(train: np.ndarray, held: Rows) -> np.ndarray:
-            labels, _ = family.for_boosting(family.observed(held.coded.middle))
-            values, count = grower.judged(train, held, y, labels, **settings)
-            rounds.append(count)
-            return np.c_[0 * values, values] if k == 2 else values
+        def labels_of(held: Rows) -> np.ndarray:
+            return family.for_boosting(family.observed(held.coded.middle))[0]
 
-        boost = partial(grower.boost, trial.splits.learned, y, rounds, **settings)
-        return Candidate(starmap(judged, trial.tests), lambda: BoostedLink(boost().trees, k))
+        found: Any = boosted(trial, y, labels_of, settings | self.settings)
+        held_out = (np.c_[0 * values, values] if k == 2 else values for values in found.held_out)
+        return Candidate(held_out, lambda: BoostedLink(found.final().trees, k))
 
 
 def _pooled(z: np.ndarray) -> np.ndarray:

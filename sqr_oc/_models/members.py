@@ -1,23 +1,27 @@
 """The members of a blend that are not networks."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from sqr_oc._features.rows import Rows
-from sqr_oc._models.growing import lightgbm_failure
+from sqr_oc._models.growing import NEARLY_ALL, lightgbm_failure
 from sqr_oc._models.linear import Line, ridge_lines
+from sqr_oc._models.trees import Forest
 from sqr_oc._models.trial import Candidate, Member, Trial, values_of
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.schedule import Schedule
 
 # Huber's loss bends at this many median errors: about two standard deviations of a normal.
 _HUBER = 3.0
 # From this many rows on, a second ridge or a wasted booster would take much of a fit's time.
 _LARGE = 50_000
+# From this many rows on, a forest must first show a gain with a few trees.
+_PREVIEW_ROWS, _PREVIEW_TREES = 10_000, 6
 _PROBE_ROWS, _PROBE_GAIN = 15_000, 0.002
 _PROBE: dict[str, Any] = {"learning_rate": 0.15, "max_bin": 63, "most_rounds": 40}
 
@@ -55,15 +59,7 @@ class Boosting(Member):
         settings |= self.settings
         grower = trial.grower
         y = trial.rows.targets().middle[grower.index, 0].clip(-6, 6)
-        rounds: list[int] = []
-
-        def judged(train: np.ndarray, held: Rows) -> np.ndarray:
-            values, count = grower.judged(train, held, y, held.targets().middle[:, 0], **settings)
-            rounds.append(count)
-            return values
-
-        final = partial(grower.boost, trial.splits.learned, y, rounds, **settings)
-        return Candidate(starmap(judged, trial.tests), final)
+        return boosted(trial, y, lambda held: held.targets().middle[:, 0], settings)
 
 
 @dataclass(frozen=True)
@@ -78,10 +74,45 @@ class QuantileForest(Member):
     name = "forest"
 
     def propose(self, trial: Trial) -> Candidate:
-        grow = partial(trial.grower.forest, knots=trial.knots)
-        n_judged = max(self.n_judged, self.n_trees // len(trial.tests))
-        held_out = (values_of(grow(train, n_judged), held) for train, held in trial.tests)
-        return Candidate(held_out, lambda: grow(trial.splits.learned, self.n_trees))
+        grower, tests, n_first = trial.grower, trial.tests, 0
+        n_judged = max(self.n_judged, self.n_trees // len(tests))
+        grown: list[list[Any]] = [[] for _ in tests]
+        preview = None
+        if len(trial.rows) >= _PREVIEW_ROWS:
+            grown[0] = grower.random_trees(tests[0][0], range(n_first := _PREVIEW_TREES))
+            preview = grower.centres(grown[0], tests[0][1])
+
+        def judged(i: int) -> np.ndarray:
+            trees = grown[i] + grower.random_trees(tests[i][0], range(n_first * (not i), n_judged))
+            grown[i] = trees if len(tests) == 1 else []
+            return values_of(grower.forest(trees, trial.knots), tests[i][1])
+
+        def final() -> Forest:
+            # A judged forest of nearly all rows serves for half the trees, or for all of them.
+            share = trial.share_of(tests[0][0])
+            kept = grown[0][
+                : self.n_trees if share >= NEARLY_ALL else self.n_trees // 2 * (share > 0.8)
+            ]
+            rest = grower.random_trees(trial.splits.learned, range(len(kept), self.n_trees))
+            trees = kept + rest
+            return grower.forest(trees[::2] + trees[1::2], trial.knots)
+
+        return Candidate(map(judged, range(len(tests))), final, preview)
+
+
+def boosted(
+    trial: Trial, y: np.ndarray, labels_of: Callable[[Rows], np.ndarray], settings: dict[str, Any]
+) -> Candidate:
+    """Boosted trees of y, which is given at the grower's rows. `settings` are LightGBM's."""
+    boosters = []
+
+    def judged(train: np.ndarray, held: Rows) -> np.ndarray:
+        values, booster = trial.grower.judged(train, held, y, labels_of(held), **settings)
+        boosters.append((trial.share_of(train), booster))
+        return values
+
+    final = partial(trial.grower.boost, trial.splits.learned, y, boosters, **settings)
+    return Candidate(trial.schedule.map(judged, trial.tests), final)
 
 
 def can_boost() -> bool:
@@ -100,7 +131,7 @@ def errors_have_pattern(trial: Trial) -> bool:
     if len(trial.rows) < _LARGE or lightgbm_failure():
         return True
     (train, held), rows, model = trial.tests[0], trial.rows, trial.network.model
-    grower = replace(trial.grower, most_rows=_PROBE_ROWS)
+    grower = replace(trial.grower, most_rows=_PROBE_ROWS, schedule=Schedule())
     middle = len(trial.knots) // 2
     centres = by_chunks(
         lambda part: model.values(rows.features(grower.index[part], np.float32))[:, middle],

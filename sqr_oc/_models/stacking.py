@@ -1,14 +1,16 @@
 """Try members one at a time, and keep those that lower the held-out loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from sqr_oc._models.blend import Blend, Part, Stacker, Weights
+from sqr_oc._models.blend import Blend, Stacker, Weights
 from sqr_oc._models.mixture import MixtureNetwork
 from sqr_oc._models.protocol import HeldOut, Learned
-from sqr_oc._models.trial import Member, Trial
+from sqr_oc._models.trial import Candidate, Member, Trial
+from sqr_oc._support.schedule import OutOfTimeError
 
 # A useless member saves about 1 / (held-out rows) of the loss by chance.
 _CHANCE = 1.5
@@ -16,6 +18,8 @@ _CHANCE = 1.5
 _EARLY_ROWS = 700
 # Any blend blurs the gap between two modes, which the pinball loss barely sees.
 _MULTIMODAL_GAIN = 0.01
+# A member with less of the median than this, and less of a gain, is not worth its time.
+_IDLE_SHARE, _IDLE_GAIN = 0.05, 0.0005
 
 
 @dataclass
@@ -24,14 +28,22 @@ class _Stack:
 
     stacker: Stacker
     names: list[str] = field(default_factory=list)
-    finals: list[Callable[[], Part]] = field(default_factory=list)
+    finals: list[Any] = field(default_factory=list)  # each a job that gives a `Part`
     values: list[np.ndarray] = field(default_factory=list)
     priors: list[float] = field(default_factory=list)
     fits: dict[int, tuple[Weights, float]] = field(default_factory=dict)
 
-    def plus(self, name: str, final: Callable[[], Part], own: np.ndarray, prior: float) -> "_Stack":
-        names, finals = [*self.names, name], [*self.finals, final]
+    def plus(self, name: str, own: np.ndarray, prior: float) -> "_Stack":
+        names, finals = [*self.names, name], [*self.finals, None]
         return _Stack(self.stacker, names, finals, [*self.values, own], [*self.priors, prior])
+
+    def without(self, i: int) -> "_Stack":
+        lists: list[Any] = [self.names, self.finals, self.values, self.priors]
+        return _Stack(self.stacker, *(one[:i] + one[i + 1 :] for one in lists))
+
+    def gain(self, other: "_Stack", n_rows: int) -> float:
+        """The share of the loss that the other stack saves."""
+        return self.fit(n_rows)[1] - other.fit(n_rows)[1]
 
     def fit(self, n_rows: int) -> tuple[Weights, float]:
         """The weights and their log loss, on the first rows."""
@@ -43,11 +55,18 @@ class _Stack:
 
 def stacked(trial: Trial, members: Sequence[Member]) -> Learned:
     """The trial's network, blended with those members that help."""
-    network = trial.network
-    stack = _Stack(trial.stacker).plus("network", lambda: network.model, trial.values, 1.0)
-    for member in members:
-        if member.supports(trial) and all(map(trial.meets, member.when)):
-            stack = _tried(stack, member, trial)
+    network, schedule = trial.network, trial.schedule
+    stack = _Stack(trial.stacker).plus("network", trial.values, 1.0)
+    stack.finals[0] = schedule.submit(lambda: network.model)
+    able = [one for one in members if one.supports(trial) and all(map(trial.meets, one.when))]
+    proposals = [schedule.submit(_proposed, member, trial.for_member()) for member in able]
+    for member, proposal in zip(able, proposals, strict=True):
+        try:
+            before, stack = stack, _tried(stack, member, proposal.result(), trial)
+            schedule.say(f"{member.name}: {'no gain' if stack is before else 'kept'}")
+        except OutOfTimeError:
+            schedule.say(f"{member.name}: out of time")
+    stack = _pruned(stack, len(trial.index))
     if len(stack.names) == 1:
         return network
 
@@ -59,23 +78,43 @@ def stacked(trial: Trial, members: Sequence[Member]) -> Learned:
         HeldOut(values, part.disagreement * share**2)
         for values, part in zip(blended, network.held_out, strict=True)
     ]
-    model = Blend(stack.names, [final() for final in stack.finals], weights)
+    model = Blend(stack.names, [final.result() for final in stack.finals], weights)
     return Learned(model, held_out, network.history)
 
 
-def _tried(stack: _Stack, member: Member, trial: Trial) -> _Stack:
+def _proposed(member: Member, trial: Trial) -> Candidate:
+    trial.schedule.check()
+    return member.propose(trial)
+
+
+def _tried(stack: _Stack, member: Member, candidate: Candidate, trial: Trial) -> _Stack:
     """The one rule: a member stays if it saves its `least_gain` of the loss, beyond chance."""
-    least = member.least_gain
+    least, larger, parts = member.least_gain, stack, []
     if isinstance(trial.network.model, MixtureNetwork):
         least = max(least, _MULTIMODAL_GAIN)
-    candidate, parts, larger = member.propose(trial), [], stack
+    rough = candidate.preview
+    if rough is not None and stack.gain(stack.plus("", rough, 0), len(rough)) < least / 4:
+        return stack
     for part in candidate.held_out:
         parts.append(part)
         own = np.concatenate(parts)
-        larger = stack.plus(member.name, candidate.final, own, member.prior)
+        larger = stack.plus(member.name, own, member.prior)
         finished = len(own) == len(trial.index)
-        if least > -np.inf and (finished or len(own) >= _EARLY_ROWS):
-            gain = stack.fit(len(own))[1] - larger.fit(len(own))[1]
-            if gain < (least + _CHANCE / len(own) if finished else least / 2):
-                return stack
+        needed = least + _CHANCE / len(own) if finished else least / 2
+        judged = least > -np.inf and (finished or len(own) >= _EARLY_ROWS)
+        if judged and stack.gain(larger, len(own)) < needed:
+            return stack
+    larger.finals[-1] = trial.schedule.submit(candidate.final)
+    if trial.schedule.limited:
+        larger.finals[-1].result()  # while the member can still be dropped
     return larger
+
+
+def _pruned(stack: _Stack, n_rows: int) -> _Stack:
+    """Without the members that later ones have made idle. The network stays, to resume from."""
+    for i in range(len(stack.names) - 2, 0, -1):
+        idle = not stack.priors[i] and stack.fit(n_rows)[0].a[i] < _IDLE_SHARE
+        if idle and (smaller := stack.without(i)).gain(stack, n_rows) < _IDLE_GAIN:
+            stack.finals[i].cancel()
+            stack = smaller
+    return stack

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, ndtr
 
+from sqr_oc._models.quickscorer import QuickScorer
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import is_traced, take
 
@@ -64,6 +65,9 @@ class Trees:
         table[:, :-1] = features[:, self.inputs]
         if n == 1 and len(self.child) <= _FEW_NODES:
             return self._leaves_of_one(table[0])
+        if self._scorers:
+            columns = np.ascontiguousarray(table.T)
+            return np.hstack([block.leaves(columns) for block in self._scorers])
         nodes, starts = np.repeat(self.roots, n), np.tile(np.arange(n) * width, len(self.roots))
         found, going = np.empty(len(nodes), np.float32), np.arange(len(nodes))
         while len(going):
@@ -74,6 +78,10 @@ class Trees:
             on = np.flatnonzero(self.child.take(nodes) != nodes)
             going, nodes, starts = going.take(on), nodes.take(on), starts.take(on)
         return found.reshape(-1, n).T.astype(float)
+
+    @cached_property
+    def _scorers(self) -> list[QuickScorer]:
+        return QuickScorer.blocks(self.roots, self.child, self.feature, self.number)
 
     def _leaves_by_level(self, features: np.ndarray) -> np.ndarray:
         """Every row takes as many steps as the deepest leaf needs, as a graph must."""
@@ -105,7 +113,7 @@ class Boosted:
     @property
     def row_cost(self) -> int:
         """About how many numbers a row needs at once."""
-        return len(self.trees.roots)
+        return min(len(self.trees.roots), 256)
 
     def values(self, features: np.ndarray) -> np.ndarray:
         """`(n, 1)`."""

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from sqr_oc._models.blend import Part, Stacker
 from sqr_oc._models.growing import Grower
 from sqr_oc._models.protocol import Learned, Learner
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.schedule import Schedule
 
 # Where less than this share of the rows is held out, one model is judged on all of it.
 _LITTLE = 0.2
@@ -29,7 +31,7 @@ class Trial:
     network: Learned
     learner: Learner  # that made the network
     rng: np.random.Generator
-    n_threads: int = 1
+    schedule: Schedule = field(default_factory=Schedule)
     fewest_rows: int = FEWEST_ROWS  # on which any stored statistic may rest
     answers: dict[Callable[["Trial"], bool], bool] = field(default_factory=dict)
 
@@ -43,6 +45,21 @@ class Trial:
         if condition not in self.answers:
             self.answers[condition] = condition(self)
         return self.answers[condition]
+
+    def share_of(self, train: np.ndarray) -> float:
+        """The flagged rows' share of those to learn from, or 0 if it lacks the latest ones."""
+        return 0.0 if self.splits.refit else float(train.sum() / self.splits.learned.sum())
+
+    def for_member(self) -> Self:
+        """A view with randomness of its own, so that members can run in any order."""
+        _ = self.tests, self.stacker, self.grower  # which all views share
+        view = copy(self)
+        view.rng = self.rng.spawn(1)[0]
+        return view
+
+    @cached_property
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**31 - 1))
 
     @cached_property
     def tests(self) -> list[tuple[np.ndarray, Rows]]:
@@ -80,7 +97,7 @@ class Trial:
     @cached_property
     def grower(self) -> Grower:
         """The rows as trees read them."""
-        return Grower(self.rows, self.rng, self.n_threads, self.fewest_rows)
+        return Grower(self.rows, self._seed, self.schedule, self.fewest_rows)
 
 
 class Candidate(NamedTuple):
@@ -88,6 +105,7 @@ class Candidate(NamedTuple):
 
     held_out: Iterable[np.ndarray]  # its values for each of `Trial.tests`, or for all at once
     final: Callable[[], Part]  # the model of all rows
+    preview: np.ndarray | None = None  # rough values for the first test, if those are much cheaper
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
-"""Share a long prediction among the threads that the user allows NumPy."""
+"""Put the threads that the user allows NumPy to other use, such as a long prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 
@@ -15,27 +16,37 @@ _FEWEST_CHUNKS, _MOST_THREADS = 8, 8
 _CHANGING = Lock()
 
 
+@contextmanager
+def blas_on_one_thread() -> Iterator[int]:
+    """Gives the threads that BLAS had, for the caller to use: 1 if another caller has them."""
+    if not _CHANGING.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        allowed = min((library["num_threads"] for library in _blas().info()), default=1)
+        with _blas().limit(limits=1):
+            yield min(allowed, _MOST_THREADS)
+    finally:
+        _CHANGING.release()
+
+
 def by_chunks_in_threads(
     compute: Callable[[slice], np.ndarray], n_rows: int, width: int
 ) -> np.ndarray:
     """As `by_chunks`. A chunk's products are too small for BLAS to share out well."""
     parts = list(chunks(n_rows, width // 2))  # longer, as each call hands over the GIL
-    if len(parts) < _FEWEST_CHUNKS or not _CHANGING.acquire(blocking=False):
+    if len(parts) < _FEWEST_CHUNKS:
         return by_chunks(compute, n_rows, width)
-    try:
-        allowed = min((library["num_threads"] for library in _blas().info()), default=1)
-        first = compute(parts[0])
-        result = np.empty((n_rows, *first.shape[1:]), first.dtype)
-        result[parts[0]] = first
+    first = compute(parts[0])
+    result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+    result[parts[0]] = first
 
-        def fill(rows: slice) -> None:
-            result[rows] = compute(rows)
+    def fill(rows: slice) -> None:
+        result[rows] = compute(rows)
 
-        with _blas().limit(limits=1), ThreadPoolExecutor(min(allowed, _MOST_THREADS)) as pool:
-            list(pool.map(fill, parts[1:]))
-        return result
-    finally:
-        _CHANGING.release()
+    with blas_on_one_thread() as allowed, ThreadPoolExecutor(allowed) as pool:
+        list((pool.map if allowed > 1 else map)(fill, parts[1:]))
+    return result
 
 
 @cache

@@ -5,11 +5,19 @@ every tensor here is made with an explicit dtype and device, from a private gene
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
+
+from sqr_oc._support.schedule import Schedule
+from sqr_oc._support.threads import blas_on_one_thread
+
+_WIDE = 256
 
 
 def find_device(name: Any) -> torch.device:
@@ -46,6 +54,23 @@ def to_array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.detach().cpu().numpy().astype(float)
 
 
-def n_threads() -> int:
-    """How many threads the user lets torch have."""
-    return torch.get_num_threads()
+@contextmanager
+def side_by_side(schedule: Schedule, hidden_layer_sizes: Any) -> Iterator[Schedule]:
+    """The schedule with helpers, in place of the threads that the user allows torch and BLAS.
+
+    Small products gain nothing from threads of their own. Wide networks do, and keep them.
+    """
+    allowed = torch.get_num_threads()
+    if allowed == 1 or np.max(hidden_layer_sizes) >= _WIDE:
+        yield schedule
+        return
+    with blas_on_one_thread() as free, ExitStack() as stack:
+        if (count := min(allowed, free)) > 1:
+            # torch sets OpenMP's count too, which other libraries read. This puts that back last.
+            stack.enter_context(threadpool_limits(1, "openmp"))
+            stack.callback(torch.set_num_threads, allowed)
+            torch.set_num_threads(1)
+            schedule = replace(schedule, helpers=stack.enter_context(ThreadPoolExecutor(count - 1)))
+            stack.callback(schedule.waiting.clear)
+            stack.callback(schedule.stopped.set)
+        yield schedule

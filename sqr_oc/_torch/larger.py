@@ -26,7 +26,8 @@ class LargerNetwork(Member):
 
     def propose(self, trial: Trial) -> Candidate:
         learner: Any = trial.learner
-        [found] = replace(learner, growth=self.growth).fit(trial.rows, trial.splits, trial.rng)
+        learner = replace(learner, growth=self.growth, schedule=trial.schedule.share(0.9))
+        [found] = learner.fit(trial.rows, trial.splits, trial.rng)
         values = np.concatenate([part.values for part in found.held_out])
         return Candidate([values], lambda: found.model)
 

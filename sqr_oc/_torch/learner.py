@@ -13,6 +13,7 @@ from sqr_oc._models.linear import skip_connections
 from sqr_oc._models.mixture import MixtureNetwork, is_multimodal
 from sqr_oc._models.protocol import HeldOut, Learned
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.schedule import Schedule
 from sqr_oc._targets.families import Family
 from sqr_oc._targets.losses import pinball
 from sqr_oc._torch.ensemble import Exported
@@ -40,6 +41,7 @@ class NetworkLearner:
     shards: Shards | None  # if `fit` is handed only a sample of the rows
     growth: Growth = field(default_factory=Growth)
     family: Family | None = None  # if the targets are learned through a link
+    schedule: Schedule = field(default_factory=Schedule)
 
     def fit(
         self, rows: Rows, splits: Splits, rng: np.random.Generator, start: Any = None
@@ -68,7 +70,7 @@ class NetworkLearner:
                 by_pinball=(True,),
             )
         settings = self.growth.of(settings).checked(len(rows.encoder.gates))
-        job = _Job(splits, n_judged, self.parameters.device, rng, self.shards)
+        job = _Job(splits, n_judged, self.parameters.device, rng, self.shards, self.schedule)
         found = job.run(rows, held, settings, start and [getattr(m, "first", m) for m in start])
 
         may_mix = settings.head == "monotone" and not any(settings.signs) and not start
@@ -78,7 +80,7 @@ class NetworkLearner:
             values = np.concatenate([part.values for part in first.held_out])
             own = [part.select_target(j) for part in held]
             y = np.concatenate([part.targets().jittered(rng)[:, 0] for part in own])
-            suspect = may_mix and not rows.by_likelihood[j]
+            suspect = may_mix and not rows.by_likelihood[j] and self.schedule.left
             if resumed or (suspect and is_multimodal(first.model.knots, values, y)):
                 alone = replace(
                     settings, head="mixture", by_likelihood=(False,), by_pinball=(True,)
@@ -96,6 +98,7 @@ class _Job:
     device: Any
     rng: np.random.Generator
     shards: Shards | None
+    schedule: Schedule
 
     def run(self, rows: Rows, held: list[Rows], settings: Settings, start: Any) -> list[Learned]:
         """Train each member on its split's training rows, and stop on the held-out ones."""
@@ -107,7 +110,7 @@ class _Job:
         if wanted and settings.head == "monotone" and not (any(settings.signs) or start):
             lines = skip_connections(rows, sets, held, self.rng)[turns]
         judges = [held[i] if i < n else None for i in turns]
-        training = Training(settings, self.device, judges, lines, start, self.rng)
+        training = Training(settings, self.device, judges, lines, start, self.rng, self.schedule)
         trains = [sets[i] for i in turns]
         networks, histories = (
             training.run_on(self.shards, rows, trains)

@@ -1,6 +1,7 @@
 """The training loop: a linear schedule, an average of recent weights, and early stopping."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
 from sqr_oc._models.protocol import History
+from sqr_oc._support.schedule import Schedule
 from sqr_oc._torch.backprop import Backprop
 from sqr_oc._torch.ensemble import Ensemble, Exported
 from sqr_oc._torch.feed import Batch
@@ -22,6 +24,7 @@ _PATIENCE = 3
 _HUGE = 500
 # A pure interaction can look like noise for this long before the network finds it.
 _LEAST_STEPS = 200
+_FEWEST_STEPS = 20  # whatever the deadline
 
 
 @dataclass
@@ -52,10 +55,12 @@ def run(
     settings: Settings,
     resumed: bool,
     shared: bool = False,
+    schedule: Schedule | None = None,
 ) -> tuple[list[Exported], list[History]]:
     """Train `model`, and export each target at the averaged weights that validated it best.
 
     If `shared`, each process of the default group runs this, on batches of its own rows.
+    A deadline shortens the run, so that the learning rate still reaches zero at its end.
     """
     optimiser = Optimiser(*model.parameter_groups(), settings.weight_decay)
     weights = optimiser.weights
@@ -68,18 +73,19 @@ def run(
         for one, loss in zip(best, untrained, strict=True):
             one.offer(weights, 0, loss)
 
-    with tqdm(total=settings.steps, disable=not settings.verbose, unit="step") as bar:
-        while (done := len(losses)) < settings.steps and (
+    steps = settings.steps
+    with tqdm(desc="network", total=steps, disable=not settings.verbose, unit="step") as bar:
+        while (done := len(losses)) < steps and (
             waited < _PATIENCE or done < _LEAST_STEPS or settings.patient
         ):
             # Noisy tables peak early, so the checks start close together.
-            stop = min(settings.steps, done + max(10, min(done // 5, settings.steps // 30)))
-            sums, totals = [], []
+            stop = min(steps, done + max(10, min(done // 5, steps // 30)))
+            sums, totals, started = [], [], time.monotonic()
             for step in range(done, stop):
                 batch = next(batches)
                 sums.append(differentiate(batch))
                 totals.append(batch.weights.sum())
-                optimiser.move(settings.learning_rate * (1 - step / settings.steps))
+                optimiser.move(settings.learning_rate * (1 - step / steps))
                 average.lerp_(weights, max(1 - _AVERAGING, 1 / (1 + step / 4)))
             losses += (torch.stack(sums) / torch.stack(totals).clamp(min=1e-9)).tolist()
             if not (math.isfinite(losses[-1]) and weights.isfinite().all()):
@@ -100,6 +106,9 @@ def run(
             waited = 0 if any(gains) else waited + 1
             bar.set_postfix(loss=losses[-1], refresh=False)
             bar.update(stop - done)
+            if schedule:
+                affordable = schedule.left * (stop - done) / (time.monotonic() - started + 1e-9)
+                steps = int(min(settings.steps, max(stop + affordable, _FEWEST_STEPS)))
 
     if best[0].loss > 10 + 3 * abs(untrained[0]) if untrained else min(losses) > 100:
         raise _diverged(settings, "the loss is far above that of an untrained network")

@@ -14,6 +14,7 @@ from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Rows
 from sqr_oc._features.shards import Shard, Shards, joined
 from sqr_oc._models.protocol import History
+from sqr_oc._support.schedule import Schedule
 from sqr_oc._torch import loop
 from sqr_oc._torch.context import find_device, isolated
 from sqr_oc._torch.ensemble import Exported
@@ -37,6 +38,7 @@ class Training:
     lines: np.ndarray | None  # each member's linear skip connections
     start: Any
     rng: np.random.Generator
+    schedule: Schedule | None = None
 
     def run(self, rows: Rows, trains: list[np.ndarray], share: float | None = None) -> Trained:
         """Train each member on its flagged rows, which under DDP are this `share` of the table."""
@@ -54,8 +56,8 @@ class Training:
             validation = validation_batch(self.judges, device, rng)
             size = max(1, round(settings.batch_size * (share or 1)))
             batches = Feed(rows, device, rng).training_batches(trains, size)
-            shared = share is not None
-            return loop.run(ensemble, batches, validation, settings, bool(self.start), shared)
+            resumed, shared = bool(self.start), share is not None
+            return loop.run(ensemble, batches, validation, settings, resumed, shared, self.schedule)
 
     def run_on(self, shards: Shards, sample: Rows, trains: list[np.ndarray]) -> Trained:
         """The same on all rows, less the units that `trains` leaves out of the sample."""
@@ -67,7 +69,7 @@ class Training:
                 "with processes=True."
             )
         plan = _Plan(
-            self,
+            replace(self, schedule=None),
             replace(
                 sample,
                 cells=sample.cells[:0],

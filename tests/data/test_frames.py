@@ -67,7 +67,6 @@ DATES = [
     "%m/%d/%y",
     "%d.%m.%Y %H:%M",
     "%A, %B %d, %Y",
-    "%b-%y",
     "%Y-%m",
     "%H:%M",
     "%d%b%Y",
@@ -191,6 +190,14 @@ def test_dates_as_text_are_the_dates_that_pandas_reads(form):
     dates = pd.to_datetime(text, format=form)
     expected = dates.dt.time if form == "%H:%M" else dates
     np.testing.assert_array_equal(read(text.to_frame())[1], read(expected.to_frame())[1])
+
+
+def test_a_month_with_two_digits_is_read_only_if_they_must_be_a_year():
+    months = pd.Series(pd.date_range("1999", periods=60, freq="MS"), name="month")
+    text = months.dt.strftime("%b-%y").to_frame()
+    np.testing.assert_array_equal(read(text)[1], read(months.to_frame())[1])
+    with pytest.raises(ValueError, match=r"'month' has dates such as 'Jan-01'.*which number"):
+        read(text[24:])
 
 
 def test_a_default_part_takes_parameters():
