@@ -13,7 +13,7 @@ LAYERS = ("stage3", "features")
 PAPER_SPLIT = (4, 1, 7, 5, 3)
 SPLITS = (PAPER_SPLIT, (0, 2, 5, 8, 9), (1, 3, 6, 7, 8))
 # The epochs on the paper's split, and on the other two.
-EPOCHS = {"mnist": (3, 2), "fashion": (14, 5), "cifar10": (14, 5), "svhn": (14, 5)}
+EPOCHS = {"mnist": (3, 2), "fashion": (30, 5), "cifar10": (40, 5), "svhn": (14, 5)}
 
 
 @dataclass
@@ -64,7 +64,7 @@ def prepare(name: str, split: tuple[int, ...], data_dir: Path, results: Path) ->
     pixels, labels = pixels[inside], np.searchsorted(sorted(split), labels[inside])
     stem, epochs = cache_stem(name, split, results), EPOCHS[name][split != PAPER_SPLIT]
     flip = name in ("fashion", "cifar10")
-    network = classifier.cached(Path(f"{stem}.pt"), pixels, torch.tensor(labels), epochs, flip)
+    network = classifier.trained(Path(f"{stem}.pt"), pixels, torch.tensor(labels), epochs, flip)
     on_train = activations(network, pixels, Path(f"{stem}-train.npz"))
     on_test = activations(network, test, Path(f"{stem}-test.npz"))
     right = np.array(sorted(split))[on_test["logits"].argmax(axis=1)] == test_labels

@@ -60,6 +60,11 @@ class WrappingRegressor(Regressor):
         """The names of the columns seen in `fit`."""
         return self._check_fitted()._inner().feature_names_in_
 
+    @property
+    def dependence_(self) -> dict[str, Any]:
+        """What the regressor inside found or was told of rows that err together."""
+        return innermost(self).core.dependence_
+
     @abstractmethod
     def _defaults(self) -> dict[str, Any]:
         """What None stands for in each parameter that holds a part, the regressor first."""

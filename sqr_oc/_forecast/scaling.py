@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import expit, logit
 
 from sqr_oc._forecast.design import spreads_by_lead
 from sqr_oc._forecast.features import Features
@@ -12,6 +13,8 @@ from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Clip, Map, PiecewiseLinear
 from sqr_oc.distributions._rounding import Rounded
+
+_LOGISTIC = 1 / np.log(4)  # the scale at which its mean absolute value is 1
 
 
 @saved_as("forecast_scaling")
@@ -38,12 +41,17 @@ class Scaling:
     def encode(
         self, features: Features, y: np.ndarray, leads: np.ndarray, uniforms: np.ndarray
     ) -> np.ndarray:
-        """A tied y is dequantised: moved by its `uniforms` among the values that decode to it."""
-        if self.whole:
-            y = y + uniforms - 0.5
-        elif not self.signed:
-            y = y - (y == 0) * uniforms * features.scale
-        return (y - features.base) / self._units(features, leads)
+        """A tied y is dequantised: drawn, by its `uniforms`, from the values that decode to it.
+
+        The draw follows a logistic curve about the base, which leaves the errors' density smooth.
+        """
+        low, high = y - self.whole / 2, y + self.whole / 2
+        low = low if self.signed else np.where(y == 0, -np.inf, low)
+        low, high = (np.array([low, high]) - features.base) / self._units(features, leads)
+        # In the lower tail, the distribution function keeps its digits.
+        side = np.where(low > 0, -1, 1)
+        below, above = expit(side * np.array([low, high]) / _LOGISTIC)
+        return (side * _LOGISTIC * logit(below + uniforms * (above - below))).clip(low, high)
 
     def decode(
         self, errors: PredictiveDistribution, features: Features, leads: np.ndarray

@@ -6,10 +6,17 @@ import pytest
 from scipy.io import savemat
 
 from benchmarks import table2
-from benchmarks.common import images
+from benchmarks.common import activations, images
 
 PIXELS = np.random.default_rng(0).integers(256, size=(10, 3, 32, 32), dtype=np.uint8)
 LABELS = np.arange(10, dtype=np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    monkeypatch.setattr("benchmarks.common.classifier.DEEP_EPOCHS", 3)
+    monkeypatch.setitem(activations.EPOCHS, "cifar10", (3, 2))
+    monkeypatch.setitem(activations.EPOCHS, "svhn", (2, 2))
 
 
 def idx(values):

@@ -153,3 +153,14 @@ def test_a_trend_goes_on_past_the_edge(x):
     model, rows = quick(max_iter=30).fit(X, y), np.c_[np.full(200, x), X[:200, 1]]
     assert error(model, rows, 4 * x + 2 * np.sin(9 * rows[:, 1])) < 0.25
     assert abs(model.predict([[1e9, 0]]).item()) < 8
+
+
+@pytest.mark.parametrize("n_leaves", [2, 31, 64, 127, 200])
+def test_bit_masks_find_the_leaves_that_lightgbm_does(n_leaves):
+    X, y = numbers(2000)
+    X = X.round(1).astype(np.float32)
+    settings = {"verbose": -1, "num_threads": 1, "num_leaves": n_leaves, "min_data_in_leaf": 2}
+    booster = lightgbm.train(settings, lightgbm.Dataset(X, y), 140)
+    trees = Trees.of(np.arange(4), _parse(booster.model_to_string(), 1))
+    np.testing.assert_allclose(trees.leaves(X).sum(axis=1), booster.predict(X), rtol=1e-6)
+    assert bool(trees._scorers) == (n_leaves <= 128)
