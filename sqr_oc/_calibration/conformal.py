@@ -23,7 +23,11 @@ def break_ties(left: np.ndarray, right: np.ndarray, rng: np.random.Generator) ->
     tied = left < right
     low, high = left[tied], right[tied]
     probits = right.copy()
-    probits[tied] = ndtri(rng.uniform(ndtr(low), ndtr(high))).clip(-9, 9).clip(low, high)
+    probits[tied] = (
+        ndtri(ndtr(low) + rng.random(len(low)) * (ndtr(high) - ndtr(low)))
+        .clip(-9, 9)
+        .clip(low, high)
+    )
     return probits.clip(-1e300, 1e300)
 
 

@@ -69,7 +69,16 @@ _SLOW = {
     "bagging_freq": 1,
     "max_bin": 1023,
 }
-_CLASSES = {"learning_rate": 0.1, "num_leaves": 16, "feature_fraction": 0.5, "lambda_l2": 1}
+_CLASSES = {
+    "learning_rate": 0.1,
+    "num_leaves": 16,
+    "feature_fraction": 0.5,
+    "lambda_l2": 1,
+    "max_bin": 63,
+    "min_data_in_leaf": 5,
+    "min_sum_hessian_in_leaf": 0.1,  # which ends the trees of a class that is told apart
+    "early_stopping_min_delta": 1e-4,
+}
 _STUMPY = {"learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 100, "max_bin": 63}
 _WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)
 _NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)

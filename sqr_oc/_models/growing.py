@@ -24,6 +24,7 @@ _MOST_ROUNDS, _PATIENCE = 1000, 25
 # A tree looks at no more features than these at once, however wide the table.
 _FEATURES_A_TREE, _FEATURES_A_BRANCH = 100, 50
 _LARGE = 20_000
+_MOST_ROTATED = 50
 _JUDGED_SHARE = 0.2
 # Trees that were judged after learning from this share of the rows are kept as they are.
 NEARLY_ALL = 0.92
@@ -59,6 +60,27 @@ class Grower:
         """Their inputs."""
         return self._read(self.rows, self.index)
 
+    @cached_property
+    def rotation(self) -> np.ndarray:
+        """From the features to the numbers with their correlations taken out (ZCA whitening).
+
+        A forest splits on these too, which lets it cut across columns that move together.
+        """
+        kinds = self.rows.encoder.kinds
+        own = np.flatnonzero(kinds[self.inputs] == "value")
+        own = own[self.X[:, own].std(axis=0) > 0]
+        if not 1 < len(own) <= _MOST_ROTATED:
+            return np.zeros((len(kinds), 0))
+        X = self.X[:, own].astype(float)
+        variances, axes = np.linalg.eigh(np.corrcoef(X.T))
+        found = np.zeros((len(kinds), len(own)))
+        whitening = axes / np.sqrt(variances.clip(min=0) + 1e-3) @ axes.T
+        found[self.inputs[own]] = whitening / X.std(axis=0)[:, None]
+        return found
+
+    def _rotated(self, X: np.ndarray) -> np.ndarray:
+        return np.hstack([X, X @ self.rotation[self.inputs]], dtype=np.float32)
+
     def judged(
         self, train: np.ndarray, judge: Rows, y: np.ndarray, y_judge: np.ndarray, **settings: Any
     ) -> tuple[np.ndarray, Any]:
@@ -86,7 +108,7 @@ class Grower:
         """Extremely randomised trees (Geurts et al., 2006). Each number seeds one."""
         rng = np.random.default_rng([self.seed, int(train.sum()), numbers.start])
         own, weights = self._distinct(train, rng)
-        X = np.asfortranarray(self.X[own])
+        X = np.asfortranarray(self._rotated(self.X[own]))
         y = self.rows.targets().take((self.index[own], 0)).jittered(rng).clip(-6, 6)
 
         def grown(seed: int) -> Any:
@@ -110,11 +132,13 @@ class Grower:
                 number = np.where(tree.children_left < 0, draws, tree.threshold)
                 yield Tree(tree.children_left, tree.children_right, tree.feature, number)
 
-        return Forest(Trees.of(self.inputs, trees()), knots)
+        n_features, n_rotated = self.rotation.shape
+        inputs = np.r_[self.inputs, n_features + np.arange(n_rotated)]
+        return Forest(Trees.of(inputs, trees()), knots, self.rotation if n_rotated else None)
 
     def centres(self, grown: list[Any], rows: Rows) -> np.ndarray:
         """The mean `(n, 1)` of the trees' leaves for these rows."""
-        X = self._read(rows, np.arange(len(rows)))
+        X = self._rotated(self._read(rows, np.arange(len(rows))))
         return np.mean([tree.predict(X) for tree in grown], axis=0)
 
     def _distinct(

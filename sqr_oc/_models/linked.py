@@ -21,6 +21,7 @@ from sqr_oc._targets.families import Family
 _LEAST_PROBABILITY = 1e-4
 _PULL = 4.0  # the precision of the stacking weights' prior
 _MOST_FEATURES, _MOST_CELLS = 1500, 2**25
+_FEW_CLASSES, _MOST_TREES = 12, 3000
 _PENALTIES = np.geomspace(3000, 0.03, 11)
 
 
@@ -189,7 +190,10 @@ class LinkBoosting(Member):
         def labels_of(held: Rows) -> np.ndarray:
             return family.for_boosting(family.observed(held.coded.middle))[0]
 
-        found: Any = boosted(trial, y, labels_of, settings | self.settings)
+        settings |= self.settings
+        if k > _FEW_CLASSES:  # each round grows a tree a class, so there are fewer and longer steps
+            settings |= {"learning_rate": 0.2, "most_rounds": _MOST_TREES // k, "max_bin": 31}
+        found: Any = boosted(trial, y, labels_of, settings)
         held_out = (np.c_[0 * values, values] if k == 2 else values for values in found.held_out)
         return Candidate(held_out, lambda: BoostedLink(found.final().trees, k))
 

@@ -127,6 +127,7 @@ class Forest:
 
     trees: Trees
     knots: np.ndarray
+    rotation: np.ndarray | None = None  # to further features, which follow the others
 
     @property
     def row_cost(self) -> int:
@@ -142,4 +143,6 @@ class Forest:
 
     def values(self, features: np.ndarray) -> np.ndarray:
         """The quantiles at the knots."""
+        if self.rotation is not None:
+            features = np.hstack([features, features @ self.rotation])
         return np.sort(self.trees.leaves(features)) @ self.smoother
