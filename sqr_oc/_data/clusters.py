@@ -101,8 +101,14 @@ class _Search:
         for codes in (self._codes[j] for j in self.used if self.columns[j].kind == "category"):
             left = left - (np.bincount(codes, left) / (np.bincount(codes) + 3))[codes]
         screened = {j: intraclass_correlation(left, self._periods(j)) for j in able}
-        order = sorted(able, key=lambda j: -screened[j])[:_MOST_CANDIDATES]
-        return _best({j: self._forward(j) for j in order if dates or screened[j] > _LEAST_ICC / 10})
+        order = sorted(able, key=lambda j: (not self._is_dated(j), -screened[j]))[:_MOST_CANDIDATES]
+        return _best(
+            {
+                j: self._forward(j)
+                for j in order
+                if self._is_dated(j) or screened[j] > _LEAST_ICC / 10
+            }
+        )
 
     def in_row_order(self) -> bool:
         """Whether neighbours err together, in a table that is not merely sorted."""
@@ -139,6 +145,11 @@ class _Search:
     def _is_whole(self, j: int) -> bool:
         return bool((np.nan_to_num(self.cells[:, j]) % 1 == 0).all())
 
+    def _is_dated(self, j: int) -> bool:
+        """Whether it holds dates, or numbers that can only be years."""
+        column = self.columns[j]
+        return column.kind == "date" or 1900 <= column.low < column.high <= 2100
+
     def _is_fixed(self, j: int, clusters: np.ndarray) -> bool:
         """Whether a number has one value in each cluster."""
         one = np.empty(clusters.max() + 1)
@@ -173,13 +184,23 @@ class _Search:
         return np.quantile(x, np.linspace(0, 1, 5 * _PERIODS + 1)[1:-1]).searchsorted(x)
 
     def _forward(self, j: int) -> float:
-        """The ICC, by period, of the errors on the latest rows."""
+        """The share of the latest rows' squared error that is owed to their being later.
+
+        That is their ICC by period. If the column is surely a time, each series may also drift
+        its own way, which shows as the error that is saved by having seen other rows as late.
+        """
         rows = sample_rows(len(self.y), _TESTED_ROWS, self.rng)
         later = self.cells[rows, j] > np.quantile(self.cells[rows, j], _ORIGIN)
         if later.sum() < _FEWEST_CLUSTERS:
             return 0.0
         errors = self._errors(rows[~later], rows[later])
-        return intraclass_correlation(errors, self._periods(j)[rows[later]])
+        found = intraclass_correlation(errors, self._periods(j)[rows[later]])
+        if not self._is_dated(j):
+            return found
+        asked = later & (np.cumsum(later) % 2 == 0)
+        far, near = np.abs(errors[asked[later]]), np.abs(self._errors(rows[~asked], rows[asked]))
+        sure = np.mean(far - near) > _SURE * np.std(far - near) / np.sqrt(len(far))
+        return max(found, 1 - (near.mean() / far.mean()) ** 2) if sure else found
 
     def _apart(self, clusters: np.ndarray, slight: float = 0.0) -> float:
         """The ICC of the errors on each half of the clusters, by a model of the other half."""

@@ -21,7 +21,7 @@ class Preset(NamedTuple):
 
 def _enough(trial: Trial) -> bool:
     """With fewer held-out rows, a gain cannot be told from chance."""
-    return len(trial.index) >= 60
+    return len(trial.index) >= 100
 
 
 def _small(trial: Trial) -> bool:
@@ -85,8 +85,8 @@ _NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, ma
 _LONG = Growth(width=2, steps=2.5, may_mix=False)
 _USEFUL = (_enough, errors_have_pattern)
 _BAYESIAN = (
-    GaussianProcess(when=(_small,), prior=3, least_gain=-np.inf),
-    BayesianLinear(0.5, when=(_small,), prior=1.5, least_gain=-np.inf),
+    GaussianProcess(when=(_small,), prior=8, least_gain=-np.inf),
+    BayesianLinear(0.5, when=(_small,), prior=4, least_gain=-np.inf),
     GaussianProcess(when=(_modest,), least_gain=0.004),
 )
 

@@ -134,7 +134,8 @@ def _by_likelihood(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -
     warps = [Warp(), *(Warp(float(unit), origin) for unit in units)]
     found = np.array([log_likelihood(warp) for warp in warps])
     # Errors are paid for in the units of y, so the mildest warp that is nearly as good is taken.
-    return warps[int(np.argmax(found >= found.max() - _TOLERANCE))]
+    tolerance = _TOLERANCE / 3 if len(y) <= _SMALL else _TOLERANCE  # few rows need the simpler fit
+    return warps[int(np.argmax(found >= found.max() - tolerance))]
 
 
 def _by_survival(
