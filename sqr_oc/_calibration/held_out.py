@@ -73,8 +73,18 @@ class Held:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Their weights."""
-        return self.rows.weights[self.index]
+        """Their weights, times what each row says of a new one."""
+        weights, stated = self.rows.weights[self.index], self.splits.dependence
+        if not len(self):
+            return weights
+        shares = np.ones(len(self))
+        if stated.times is not None:  # a later split's model is more like the final one
+            splits = self.splits.held_out
+            shares = np.concatenate([[train.sum() ** 3.0] * len(held) for train, held in splits])
+        elif stated.groups is not None:  # the design effect, if half an error is its group's
+            units = self.splits.units[self.index]
+            shares = 1 / (1 + np.bincount(units)[units])
+        return weights * shares / shares.mean()
 
     @cached_property
     def query(self) -> Query:

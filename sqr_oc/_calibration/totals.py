@@ -98,7 +98,8 @@ def _tail(
     low, median, high = marks[..., None]
     # A shifted log-normal through the three marks, less the skew that chance gives so few draws.
     skew = np.log((high - median + 1e-300) / (median - low + 1e-300)).clip(-2, 2) / start
-    skew = np.sign(skew) * np.maximum(np.abs(skew) - 1.5 / np.sqrt(sums.shape[1]), 0) + 1e-9
+    # It is never lighter than a normal's.
+    skew = np.maximum(skew - 1.5 / np.sqrt(sums.shape[1]), 1e-9)
     by_many = median + (high - median) * np.expm1(skew * _FAR) / np.expm1(skew * start)
 
     jumps = _largest_jumps(sign, law, adder, labels)
@@ -112,7 +113,10 @@ def _tail(
     shown = ndtr(-_FAR) * sums.shape[1] >= _FEWEST_BEYOND
     drawn = np.quantile(sums, ndtr(_FAR[shown]), axis=1, method="inverted_cdf").T
     gap = drawn[:, -1:] - tail[:, shown][:, -1:]
-    tail = np.hstack([drawn, np.minimum(tail[:, ~shown] + gap, ceiling[:, ~shown])])
+    # Single marks are noisy, so a normal with the spread of all draws on this side is a floor.
+    spread = np.sqrt(2 * np.mean(np.maximum(sums - median, 0) ** 2, axis=1, keepdims=True))
+    tail = np.maximum(tail + gap, median + np.minimum(spread, 0.6 * (high - median)) * _FAR)
+    tail = np.hstack([drawn, np.minimum(tail, ceiling)[:, ~shown]])
     whole = (sums == sums.round()).all(axis=1, keepdims=True)
     return np.where(whole, np.ceil(tail - 1e-9), tail)
 

@@ -14,7 +14,7 @@ from sqr_oc._persistence import saved_as
 
 _ROWS = 3000  # for all columns together
 _SHOWN = 20  # with this many held-out rows of a kind, their own errors say what they need
-_MULTIPLES = (0.0, 0.1, 0.3, 1.0, 2.0)
+_MULTIPLES = (0.0, 0.1, 0.3, 0.6, 1.0, 1.5, 2.0)
 
 
 @saved_as("unknown_labels")

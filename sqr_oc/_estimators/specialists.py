@@ -49,12 +49,17 @@ def _under(plan: Plan, dependence: Dependence, time: int | None, lean: bool = Tr
 
 def _for_later_rows(plan: Plan, j: int) -> tuple[LaterRows, Plan]:
     times = np.asarray(plan.data.cells[:, j], float)
-    return LaterRows(j, float(times.max())), _under(plan, Dependence(times=times), j)
+    return LaterRows(j, float(times.max())), _under(plan, Dependence(times=times), j, lean=False)
 
 
 def _for_new_groups(plan: Plan, j: int) -> tuple[GroupRows, Plan]:
     data = plan.data
-    values, ranks = np.unique(np.asarray(data.cells[:, j], float), return_inverse=True)
+    names = np.asarray(data.cells[:, j], float)
+    if data.columns[j].kind == "category":
+        # Labels that were too rare to keep share a code, but no group.
+        own = np.unique(plan.identities.keys, return_inverse=True)[1]
+        names = np.where(names < 0, -1 - own, names)
+    values, ranks = np.unique(names, return_inverse=True)
     keys = mix(ranks + 1)
     if not np.array_equal(values, values.round(), equal_nan=True):
         # A measurement is no name, which groups in the order of its values would suggest.

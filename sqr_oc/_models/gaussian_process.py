@@ -16,6 +16,7 @@ _MOST_FEATURES, _FITTED_ROWS, _POINTS, _ITERATIONS = 150, 200, 192, 25
 # Normal priors, as (mean, standard deviation), on the logarithms of the kernel's linear variance,
 # smooth variance, noise variance and overall inverse length. Set on the small tuning tables.
 _PRIORS = np.array([(0.0, 2.0), (0.0, 2.0), (-2.5, 2.0), (-0.7, 1.0)])
+_JITTER = 1e-14  # of a matrix's trace: more than rounding can take off an eigenvalue
 
 
 class Kernel(NamedTuple):
@@ -105,7 +106,7 @@ class GaussianProcess(Member):
             return value + z @ z / 2, deviations * slopes + z
 
         options = {"maxiter": _ITERATIONS, "ftol": 1e-4}
-        bounds = [(-4, 4)] * len(means)
+        bounds = [(-3.5, 3.5)] * len(means)
         found = minimize(loss, 0 * means, jac=True, bounds=bounds, options=options)
         return means + deviations * found.x
 
@@ -151,7 +152,10 @@ def _negative_log_evidence(
     r = _distances(U, U) if kernel.smooth else np.zeros((1, 1))
     decay = kernel.smooth * np.exp(-r)
     curved = (1 + r + r * r / 3) * decay
-    factor = cho_factor(1 + straight + curved + kernel.noise * np.eye(len(y)), lower=True)
+    jitter = _JITTER * (1 + straight.trace() + kernel.smooth * np.square(U).sum())
+    factor = cho_factor(
+        1 + straight + curved + (kernel.noise + jitter) * np.eye(len(y)), lower=True
+    )
     alpha, inverse = cho_solve(factor, y), np.tril(lapack.dpotri(*factor)[0])
     W = (inverse + np.tril(inverse, -1).T - np.outer(alpha, alpha)) / 2
     by_variance = np.array([np.vdot(W, straight), np.sum(W * curved), kernel.noise * W.trace()])
@@ -184,7 +188,8 @@ def _conditioned(
     # What the inducing points miss of the process counts as noise.
     missed = (kernel.smooth - np.square(B[:, width + 1 :]).sum(axis=1)).clip(min=0)
     weighted = B.T * (weights / (kernel.noise + missed))
-    precision = np.linalg.cholesky(weighted @ B + np.eye(len(whitener)))
+    gram = weighted @ B
+    precision = np.linalg.cholesky(gram + (1 + _JITTER * gram.trace()) * np.eye(len(gram)))
     found.factor = solve_triangular(precision, whitener.T, lower=True).T
     found.weights = whitener @ cho_solve((precision, True), weighted @ y)[:, None]
     found.noise += float(missed.mean())

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from sqr_oc import GaussianRegressor, SQRClassifier, SQRRegressor, predict_record, predict_total
 from sqr_oc import TransformedQuantileRegressor as Transformed
@@ -99,7 +100,7 @@ def test_later_rows_are_covered_without_a_declared_time():
     rng, found = np.random.default_rng(0), []
     for _ in range(8):
         X = pd.DataFrame({"day": pd.date_range("2020", periods=600), "x": rng.normal(size=600)})
-        y = X["x"] + rng.normal(0, 0.3, 600).cumsum() + 0.2 * rng.normal(size=600)
+        y = X["x"] + lfilter([1], [1, -0.95], rng.normal(0, 0.3, 600)) + 0.2 * rng.normal(size=600)
         model = quick().fit(X[:540], y[:540])
         assert model.dependence_["time"] == "day"
         found.append(coverage(y[540:], model.predict_interval(X[540:], 0.9)))
