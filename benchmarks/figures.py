@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from sqr_oc import SQRRegressor, TransformedQuantileRegressor, plots
+from benchmarks.common import datasets
+from sqr_oc import SQRForecaster, SQRRegressor, TransformedQuantileRegressor, plots
 from sqr_oc.nn import PinballLoss
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
@@ -20,7 +22,7 @@ def skewed_with_gap(n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def both_uncertainties() -> Figure:
-    """Figure 1: the fan is the noise, and the orange is where the model has seen nothing."""
+    """Figure 1: the fan follows the noise, and opens where the model has seen nothing."""
     X, y = skewed_with_gap(4000, 0)
     model = SQRRegressor(false_alarm_rate=0.002, random_state=0).fit(X, y)
     figure, ax = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
@@ -109,9 +111,21 @@ def diagnostics() -> Figure:
     return figure
 
 
+def forecast() -> Figure:
+    homes = datasets.r_table("ggplot2", "txhousing").query("year >= 2005")
+    X = homes[["city"]].assign(month=pd.to_datetime(homes[["year", "month"]].assign(day=1)))
+    past, future = homes["year"] < 2014, homes["year"] == 2014
+    model = SQRForecaster(12, time_column="month", series_column="city", random_state=0)
+    model.fit(X[past], homes["sales"][past])
+    figure, ax = pyplot.subplots(figsize=(8, 3.4), layout="constrained")
+    future &= homes["city"] == "Austin"
+    plots.ForecastDisplay.from_estimator(model, X[future], homes["sales"][future], ax=ax)
+    return figure
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
-    for draw in [both_uncertainties, crossing, log_target, diagnostics]:
+    for draw in [both_uncertainties, crossing, log_target, diagnostics, forecast]:
         draw().savefig(FOLDER / f"{draw.__name__}.png", dpi=100)
 
 

@@ -3,21 +3,22 @@
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
-from torch.profiler import profile
 
-from benchmarks.common import datasets, peers
+from benchmarks.common import datasets, peers, tuned
 from benchmarks.common.generated import friedman, friedman_quantiles
 from benchmarks.common.records import parser, show
 from benchmarks.common.scores import LEVELS, crps
 from sqr_oc import SQRRegressor
+
+REAL = ("saratoga", "medical_costs", "bike_sharing", "california_housing", "diamonds")
 
 
 def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[float, Any]:
@@ -54,50 +55,41 @@ def large(args: Namespace) -> None:
     print(f"\n99 levels cost {many / few:.2f} times what 2 do")
 
 
-def ten(args: Namespace) -> None:
+def stopped_lightgbm(X: pd.DataFrame, y: np.ndarray, threads: int) -> list:
+    """A quantile model for each level, stopped on a fifth of the rows."""
+    import lightgbm
+
+    cut = min(len(y) // 5, 10_000)
+    settings = {"objective": "quantile", "eta": 0.07, "num_threads": threads, "verbose": -1}
+    table, stop = lightgbm.Dataset(X[cut:], y[cut:]), lightgbm.early_stopping(30, verbose=False)
+    held = [table.create_valid(X[:cut], y[:cut])]
+    return [
+        lightgbm.train(settings | {"alpha": level}, table, 600, held, callbacks=[stop])
+        for level in LEVELS
+    ]
+
+
+def real(args: Namespace) -> None:
     rows = {}
-    for table in datasets.TEN:
-        frame, y = datasets.load(table, args.data_dir)
-        X, _, y, _ = train_test_split(datasets.prepare(frame), y, test_size=0.1, random_state=0)
-        rows[table] = {
-            name: timed(getattr(peers, name), X, y, LEVELS, 0, args.threads)[0]
-            for name in ["sqr_oc", "quantile_forest", "catboost"]
-        }
-    seconds = pd.DataFrame(rows).T
-    seconds.loc["total"] = seconds.sum()
-    seconds.loc["ours over it"] = seconds.sqr_oc["total"] / seconds.loc["total"]
-    show("Seconds to fit the ten tables", seconds)
-
-
-def efficiency(_: Namespace) -> None:
-    """The share of the processor's float32 matrix-product rate that a fit reaches."""
-    square = torch.rand(1024, 1024)
-    peak = 2 * 1024**3 / timed(torch.mm, square, square, repeats=20)[0]
-    # About 100 steps each, without the certificates: a longer profile takes minutes to read.
-    for n_rows, epochs in [(10_000, 2), (50_000, 1)]:
-        X, y = friedman(n_rows, 0)
-        model = SQRRegressor(max_iter=epochs, random_state=0)
-        with patch("sqr_oc._estimators.fitting.Familiarity"):
-            seconds = timed(model.fit, X, y, repeats=3)[0]
-            with profile(with_flops=True) as profiler:
-                profiled = timed(model.fit, X, y)[0]
-        events = profiler.key_averages()
-        products = [event for event in events if event.key.endswith("mm")]
-        inside = sum(event.self_cpu_time_total for event in products) / 1e6
-        others = (
-            sum(event.self_cpu_time_total for event in events if event.key.startswith("aten")) / 1e6
-            - inside
+    for table in REAL:
+        X, y = datasets.load(table, args.data_dir)
+        X = X.astype(dict.fromkeys(tuned.labels_in(X), "category"))
+        X, X_test, y, _ = train_test_split(X, y, test_size=0.25, random_state=0)
+        X, y = X[:20_000], y[:20_000]
+        fit, model = timed(SQRRegressor(random_state=0).fit, X, y)
+        their_fit, boosters = timed(stopped_lightgbm, X, y, args.threads)
+        theirs = sum(
+            timed(partial(one.predict, num_threads=args.threads), X_test)[0] for one in boosters
         )
-        print(
-            f"\n{n_rows:,} rows: {sum(event.flops for event in products) / seconds / peak:.0%} of "
-            f"{peak / 1e9:.0f} GFLOP/s. Of a profiled fit, "
-            f"{inside / profiled:.0%} is matrix products, "
-            f"{others / profiled:.0%} other torch kernels, and the rest Python and NumPy."
-        )
+        ours = timed(model.predict, X_test, LEVELS)[0]
+        rows[table] = {"our fit s": fit, "fit": their_fit / fit, "predict": theirs / ours}
+    found = pd.DataFrame(rows).T
+    found.loc["geometric mean"] = np.exp(np.log(found).mean())
+    show("LightGBM's time over ours", found)
 
 
 def main() -> None:
-    parts = {"large": large, "ten": ten, "efficiency": efficiency}
+    parts = {"large": large, "real": real}
     options = parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options.add_argument(

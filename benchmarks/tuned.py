@@ -16,7 +16,7 @@ from benchmarks.common.scores import LEVELS, crps, interval_scores
 from sqr_oc import SQRRegressor
 
 TREES = ["catboost", "lightgbm", "forest"]
-MOST_ROWS, REALMLP_ROWS = 6000, 3000
+MOST_ROWS = 6000
 
 
 def ours(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, **settings: object) -> np.ndarray:
@@ -24,15 +24,10 @@ def ours(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, **settings: objec
 
 
 def boosting():
-    """A user's own model, which is the same for us and for MAPIE."""
+    """The model that MAPIE wraps."""
     from lightgbm import LGBMRegressor
 
     return LGBMRegressor(n_estimators=200, learning_rate=0.05, n_jobs=1, verbose=-1)
-
-
-def around_ours(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray:
-    rows, test = tuned.encoded(X, y, X_test)
-    return ours(rows, y, test, base_estimator=boosting())
 
 
 def around_mapie(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray:
@@ -50,8 +45,7 @@ METHODS = {
     "sqr_oc": ours,
     "sqr_oc best": partial(ours, effort="best"),
     "sqr_oc fast": partial(ours, effort="fast"),
-    **{name: getattr(tuned, name) for name in [*TREES, "realmlp"]},
-    "sqr_oc around LightGBM": around_ours,
+    **{name: getattr(tuned, name) for name in TREES},
     "MAPIE around LightGBM": around_mapie,
 }
 
@@ -79,10 +73,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     records = Records(args.results / "tuned.jsonl")
     for table in datasets.SUITES[args.suite]:
-        small = len(split(args.data_dir, table)[1]) <= REALMLP_ROWS
         for method in args.methods:
-            if small or method != "realmlp":
-                records.run(partial(measure, args.data_dir), table=table, method=method)
+            records.run(partial(measure, args.data_dir), table=table, method=method)
     runs = records.frame()
     summary = runs.groupby("method").agg({"coverage": "mean", "seconds": "sum"})
     for score in ["interval", "crps"]:

@@ -47,6 +47,16 @@ _R_UNSEEN = {
     "fuel": ("ggplot2", "mpg", "hwy", ["cty"]),
     "hours_worked": ("Ecdat", "Workinghours", "hours", []),
     "medical_costs": ("Ecdat", "MedExp", "med", []),
+    "food_share": ("Ecdat", "BudgetFood", "wfood", []),
+    "card_spending": ("AER", "CreditCard", "expenditure", ["share", "card"]),
+    "journal_readers": ("AER", "Journals", "subs", ["title"]),
+    "dengue_humidity": ("DAAG", "dengue", "humid", ["humid90", "h10pix", "h10pix90"]),
+    "baby_weights": ("wooldridge", "bwght", "bwght", ["lbwght", "bwghtlbs"]),
+    "house_sales": ("openintro", "duke_forest", "price", ["address", "url"]),
+    "smokers_ages": ("mosaicData", "Whickham", "age", []),
+    "strike_lengths": ("Ecdat", "StrikeDur", "dur", []),
+    "kentucky_injuries": ("wooldridge", "injury", "durat", ["ldurat"]),
+    "math_passes": ("wooldridge", "meap01", "math4", ["dcode", "bcode", "read4"]),
 }
 SUITES = {"ten": TEN, "tuning": (*_R_TUNING, "diabetes"), "unseen": tuple(_R_UNSEEN)}
 

@@ -100,18 +100,3 @@ def forest(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray:
         return crps(y, fit(60, leaf).predict(rows, quantiles=[*LEVELS], oob_score=True))
 
     return fit(200, min((1, 4, 16), key=loss)).predict(test, quantiles=[*LEVELS])
-
-
-@on_a_log_if_skewed
-def realmlp(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray:
-    """RealMLP with its authors' tuned defaults, under the pinball loss at all the levels."""
-    from pytabkit import RealMLP_TD_Regressor
-
-    both, text = pd.concat([X, X_test]), labels_in(X)
-    both = both.fillna(X.drop(columns=text).median()).astype(dict.fromkeys(text, str))
-    both = both.astype(dict.fromkeys(text, "category"))
-    loss = f"multi_pinball({','.join(map(str, LEVELS))})"
-    model = RealMLP_TD_Regressor(
-        train_metric_name=loss, val_metric_name=loss, n_threads=1, random_state=1, device="cpu"
-    )
-    return model.fit(both[: len(X)], y).predict(both[len(X) :])

@@ -45,11 +45,11 @@ class MissingNumbers(Step):
             index, j = probe.draw(_ROWS * len(probe.draw())), moments.columns[i]
             cells = np.asarray(held.rows.cells[index], float)
             z = np.nan_to_num(moments.standardised(cells)).clip(-LINEAR_REACH, LINEAR_REACH)
-            surprise = z @ moments.precision[i] / moments.precision[i, i]
-            guess = moments.centre[i] + moments.scale[i] * (z[:, i] - surprise)
+            residual = z @ moments.precision[i] / moments.precision[i, i]
+            guess = moments.centre[i] + moments.scale[i] * (z[:, i] - residual)
             known, guessed = probe.centres(index, j, np.array([cells[:, j], guess]))
             lost = known - guessed
-            sign = 1 if surprise @ lost.sum(axis=1) >= 0 else -1
+            sign = 1 if residual @ lost.sum(axis=1) >= 0 else -1
             shifts[i] = lost.mean()
             slopes[i] = sign * np.sqrt(lost.var() * moments.precision[i, i])
         return cls(moments, complete, shifts, slopes / held.gain(draft))

@@ -150,8 +150,8 @@ class RawColumn:
     def _distinct(self) -> list[Any]:
         if self.cells.dtype != object:
             # Each NaN would be a key of its own.
-            gaps, self.cells = np.isnan(self.cells), np.fromiter(self.cells, object)
-            self.cells[gaps] = None
+            missing, self.cells = np.isnan(self.cells), np.fromiter(self.cells, object)
+            self.cells[missing] = None
         for kind in set(map(type, self.cells)):
             if issubclass(kind, complex):
                 raise ValueError(
@@ -202,7 +202,7 @@ class RawColumn:
 
 
 def number_of(value: Any) -> float | None:
-    """A cell as a float, or None if it is no number. A blank is a gap."""
+    """A cell as a float, or None if it is no number. A blank is missing."""
     if is_blank(value):
         return np.nan
     try:

@@ -65,7 +65,7 @@ class Column:
 
     @property
     def is_empty(self) -> bool:
-        """Whether training showed nothing but gaps, so that its kind is unknown."""
+        """Whether training showed nothing but missing values, so that its kind is unknown."""
         return self.has_missing and np.isnan(self.low) and not (self.scale or self.categories)
 
     @cached_property

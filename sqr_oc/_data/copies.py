@@ -1,4 +1,4 @@
-"""Tell copies of a row from rows that are equal by chance, and from rows of earlier pieces.
+"""Tell copies of a row from rows that are equal by chance, and from rows of earlier batches.
 
 Equal rows are copies if the table's own frequencies make it unlikely that a row would be drawn
 that often. Few columns and a discrete target make it likely, and new rows will then repeat too.

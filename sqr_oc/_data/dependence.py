@@ -44,7 +44,7 @@ def read_dependence(
     n_given: int = 0,
     adding: bool = False,
 ) -> Dependence:
-    """`kept` flags the user's rows that are among the cells. `adding` allows a piece few groups."""
+    """`kept` flags the user's rows that are among the cells. `adding` allows a batch few groups."""
     found = Dependence(n_given=n_given)
     if cv is not None and n_given:
         raise ValueError("cv and X_val both say which rows to hold out. Pass one of them.")
@@ -67,10 +67,10 @@ def read_dependence(
 
 
 def _read_times(times: np.ndarray, name: str) -> np.ndarray:
-    if len(gaps := np.flatnonzero(np.isnan(times))):
+    if len(missing := np.flatnonzero(np.isnan(times))):
         raise ValueError(
-            f"time_column {name} has {len(gaps)} gap(s) (missing values), the first in row "
-            f"{gaps[0]}. Fill in those times, or drop the rows."
+            f"time_column {name} has {len(missing)} missing value(s), the first in row "
+            f"{missing[0]}. Fill in those times, or drop the rows."
         )
     if len(np.unique(times)) < 3:
         raise ValueError(

@@ -16,7 +16,7 @@ _GAP = np.int64(-(2**62))
 
 
 def steps(standardised: np.ndarray) -> np.ndarray:
-    """Standardised values as whole numbers, with one of its own for a gap."""
+    """Standardised values as whole numbers, with one of its own for NaN."""
     with np.errstate(over="ignore"):
         rounded = np.floor(standardised / _RESOLUTION + _OFFSET).clip(-1e18, 1e18)
     return np.where(np.isnan(rounded), _GAP, rounded).astype(np.int64)

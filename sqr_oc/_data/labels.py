@@ -42,9 +42,9 @@ def read_labels(values: Any, n_rows: int, name: str) -> tuple[list[str], np.ndar
         numbers: dict[Any, int] = {}
         which = np.array([numbers.setdefault(value, len(numbers)) for value in values])
         found = list(numbers)
-    if gaps := [i for i, value in enumerate(found) if is_missing(value)]:
+    if missing := [i for i, value in enumerate(found) if is_missing(value)]:
         raise ValueError(
-            f"{name} has a gap (a missing value) in row {np.isin(which, gaps).argmax()}. "
+            f"{name} has a missing value in row {np.isin(which, missing).argmax()}. "
             "Give every row a label, or drop the row."
         )
     numeric = all(isinstance(value, NUMBER_TYPES) for value in found)
@@ -61,7 +61,7 @@ def is_missing(value: Any) -> bool:
 
 
 def label_of(value: Any) -> str:
-    """One label for 3 and 3.0, because a gap turns a column of integers into floats."""
+    """One label for 3 and 3.0, because a NaN turns a column of integers into floats."""
     if isinstance(value, NUMBER_TYPES) and float(value).is_integer():
         return str(int(value))  # type: ignore[arg-type]
     return str(value)

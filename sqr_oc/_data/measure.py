@@ -23,7 +23,7 @@ _WIDE = 100
 def measure(
     columns: Columns, cells: np.ndarray, rng: np.random.Generator, stands_for: float = 1
 ) -> Columns:
-    """Scales and bins come from a sample of the rows; gaps, ranges and categories from all.
+    """Scales and bins come from a sample of the rows; NaNs, ranges and categories from all.
 
     If the cells are a sample themselves, each row `stands_for` this many.
     """

@@ -28,7 +28,7 @@ class Record:
         if missing := [key for key in keys if key not in given]:
             raise ValueError(
                 f"The record lacks the column(s) {missing[:10]}. Give each column that the model "
-                "was fitted on, with None for a gap."
+                "was fitted on, with None if it is missing."
             )
         return [given[key] for key in keys]
 

@@ -8,7 +8,7 @@ from sqr_oc._data.scaling import LINEAR_REACH, soften
 
 
 class Standardiser:
-    """Gives, in order, standardised numbers, gap indicators and category indicators.
+    """Gives, in order, standardised numbers, missing indicators and category indicators.
 
     A column that is not watched is held within its training range, or with `watching`, ignored.
     The others are held within `reach` times their range of it.
@@ -48,7 +48,7 @@ class Standardiser:
         return np.r_[self.numeric, np.flatnonzero(self._has_missing), self._indicated]
 
     def transform(self, cells: np.ndarray) -> np.ndarray:
-        """Standardised values and indicators, in float64. A gap or a constant gives 0."""
+        """Standardised values and indicators, in float64. NaN or a constant gives 0."""
         z = self.values(cells)
         if len(self.numeric) == cells.shape[1] and not self._has_missing.any():
             return z
@@ -72,7 +72,7 @@ class Standardiser:
         return np.square(excess.clip(0, 1e100)).sum(axis=1)
 
     def novelty(self, cells: np.ndarray) -> np.ndarray:
-        """Count each row's new categories, new gaps, changed constants and impossible numbers."""
+        """Count each row's new categories, new NaNs, changed constants and impossible numbers."""
         now, holed = cells[:, self._constant], cells[:, self._holed]
         changed = ~np.isclose(now, self._constants, rtol=1e-7, atol=0) & ~np.isnan(now)
         return (
@@ -87,8 +87,8 @@ class Standardiser:
         """For the training rows, the count each would get had training not included it."""
         count = np.zeros(len(cells), int)
         for j in np.flatnonzero(self._has_missing):
-            gaps = np.isnan(cells[:, j])
-            count += gaps & (gaps.sum() == 1)
+            missing = np.isnan(cells[:, j])
+            count += missing & (missing.sum() == 1)
         for j in self._closed:
             codes = np.nan_to_num(cells[:, j], nan=-1).astype(int) + 1
             count += (np.bincount(codes)[codes] == 1) & (codes > 0)

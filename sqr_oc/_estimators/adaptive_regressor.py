@@ -67,6 +67,8 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
     _tracker: Tracker
     _outcomes: np.ndarray  # the probits at which recent rows fell, from left and right
 
+    _STATE = ("estimator_", "_spread", "_tracker", "_outcomes")
+
     def __init__(
         self, estimator: Any = None, *, window: int = 150, learning_rate: float = 0.002
     ) -> None:

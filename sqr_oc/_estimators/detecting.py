@@ -50,8 +50,8 @@ class _Plan(NamedTuple):
     own: np.ndarray  # flags one of each set of copies
 
 
-def fit(detector: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) -> Certifier:
-    """Set the detector's features, and give its certificates. A first `piece` may be tiny."""
+def fit(detector: Any, X: Any, y: Any, *, batch: bool = False, **given: Any) -> Certifier:
+    """Set the detector's features, and give its certificates. A first `batch` may be tiny."""
     seed, kind = draw_seed(detector.random_state), str(kind_of(detector.featurizer))
     rng, groups = np.random.default_rng(seed), given.get("groups")
     parts = [X] if given.get("X_val") is None else [X, given["X_val"]]
@@ -88,7 +88,7 @@ def fit(detector: Any, X: Any, y: Any, *, piece: bool = False, **given: Any) -> 
     detector._seen, detector._dependent = Seen(), bool(plan and plan.splits.dependence.declared)
     blocks: Iterable[Block]
     blocks = _unseen(detector, features.training_blocks(table, labels, detector.per_class))
-    blocks = blocks if piece else counted(blocks, per_class=detector.per_class)
+    blocks = blocks if batch else counted(blocks, per_class=detector.per_class)
     if detector.method in CLOSED_FORMS:
         most = 2 if columns else _MOST_COPIES
         fitted = _closed_form(detector, blocks, rng, most_copies=most)

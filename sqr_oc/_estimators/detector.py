@@ -114,6 +114,8 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     _dependent: bool
     _baseline: Baseline | None = None
 
+    _STATE = ("_certifier", "_features", "_baseline", "_seen", "_dependent", "offset_")
+
     def __init__(
         self,
         featurizer: Any = "auto",
@@ -229,12 +231,12 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         if self.time_column is not None or self.cv is not None or (fitted and self._dependent):
             raise ValueError(
                 "partial_fit cannot be combined with time_column, cv, groups or X_val, since "
-                "earlier pieces cannot be held out again. Call fit on all the rows."
+                "earlier batches cannot be held out again. Call fit on all the rows."
             )
         if fitted:
             self._adopt(detecting.extend(self, self._read(X, ordered=False), y))
         else:
-            self._adopt(detecting.fit(self, X, y, piece=True))
+            self._adopt(detecting.fit(self, X, y, batch=True))
         return self
 
     def fit_predict(self, X: Any, y: ArrayLike | None = None, **given: Any) -> np.ndarray:

@@ -57,6 +57,7 @@ _EXACT = {
     "learning_rate": 0.2,
     "num_leaves": 16,
     "most_rounds": 400,
+    "max_bin": 255,
 }
 _BRISK = {"learning_rate": 0.15, "num_leaves": 16, "max_bin": 127}
 _SLOW = {
@@ -106,7 +107,7 @@ PRESETS = {
     ),
     # A specialist's errors are mostly those of its groups or periods, which no model can learn.
     "lean": Preset(
-        Growth(steps=0.6),
+        Growth(steps=0.35),
         (
             *_BAYESIAN[:2],
             Ridge(when=(_enough,)),

@@ -320,7 +320,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
 
 def _refuse_missing(y: np.ndarray, name: str) -> None:
     if y.dtype.kind in "fO" and any(map(is_missing, y.ravel())):
-        raise ValueError(f"{name} has gaps (NaN or None). Label or drop those rows.")
+        raise ValueError(f"{name} has missing values (NaN or None). Label or drop those rows.")
 
 
 def _classes_of(y: np.ndarray) -> np.ndarray:

@@ -14,9 +14,12 @@ class SQRRegressor(NetworkRegressor):
     """Every quantile of y, and how familiar each row is, from one fit.
 
     A small ensemble of networks learns the pinball loss at random levels (Tagasovska and
-    Lopez-Paz, 2019). A linear model, boosted trees and a forest join it where held-out rows show
-    that they help. The quantiles cannot cross, and are calibrated on those rows. X may be an
-    array, a sparse matrix, or a frame with strings, dates and gaps. Nothing needs scaling.
+    Lopez-Paz, 2019). Linear models, a Gaussian process, boosted trees and a forest join it where
+    they help. The quantiles cannot cross, and are calibrated on held-out rows, groups and periods.
+    Intervals widen with how new a row is.
+
+    X may be an array, a sparse matrix, or a frame with labels, text, dates and missing values.
+    Nothing needs scaling.
 
     Parameters
     ----------

@@ -61,6 +61,8 @@ class TransformedQuantileRegressor(WrappingRegressor):
 
     _names: list[str] | None = None  # of the targets, which the regressor inside never sees
 
+    _STATE = ("regressor_", "transformer_", "_bounds", "_tied")
+
     def __init__(
         self,
         regressor: Any = None,

@@ -29,8 +29,8 @@ class Block(NamedTuple):
         """A block of one class, keyed by the rows of `source`. A standardiser reads them too."""
         if not np.isfinite(features).all():
             raise ValueError(
-                "The features to certify contain NaN or inf. Fill the gaps first, or use "
-                "featurizer='auto', which takes tables with gaps."
+                "The features to certify contain NaN or inf. Impute them first, or use "
+                "featurizer='auto', which takes tables with missing values."
             )
         zeros = np.zeros(len(features), int)
         if standardiser is None:

@@ -24,7 +24,7 @@ _RATES, _ROWS_SHARE = np.array([0.01, 0.1, 0.5]), 0.2
 @saved_as("drift_baseline")
 @dataclass
 class Baseline:
-    """For each column: the share of training rows past each mark, with a gap, and novel."""
+    """For each column: the share of training rows past each mark, missing, and novel."""
 
     marks: np.ndarray  # (columns, marks): quantiles, or the commonest codes
     shares: np.ndarray  # (columns, tests)

@@ -67,7 +67,7 @@ class Familiarity:
             blocks, packing(splits.dependence.declared), rng, earlier=self.certifier, recall=False
         )
         if splits.dependence.declared:
-            # A group can span pieces, and then cannot be left out. The first scores are safe.
+            # A group can span batches, and then cannot be left out. The first scores are safe.
             certifier = replace(self.certifier, classes=certifier.classes)
         return replace(self, certifier=certifier)
 

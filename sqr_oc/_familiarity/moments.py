@@ -1,4 +1,4 @@
-"""A mean and a scatter matrix that can be built from pieces."""
+"""A mean and a scatter matrix that can be built from batches."""
 
 from dataclasses import dataclass
 

@@ -40,11 +40,11 @@ class Shards:
     encoders: Any = None
 
     def read(self, columns: Columns) -> np.ndarray:
-        """Turn each partition into cells, and give rows of the least, the greatest and gaps."""
+        """Turn each partition into cells, and give rows of the least, the greatest and NaN."""
         self.partitions = self.partitions.mapped(columns.read)
-        low, high, gaps = np.stack(self.partitions.collect(_extremes), axis=1)
+        low, high, missing = np.stack(self.partitions.collect(_extremes), axis=1)
         low, high = np.fmin.reduce(low), np.fmax.reduce(high)
-        return np.array([low, high, np.where(gaps.any(axis=0), np.nan, low)])
+        return np.array([low, high, np.where(missing.any(axis=0), np.nan, low)])
 
     def encode(self, rows: Rows, coarse: bool) -> Rows:
         """The sample's rows, with the target encodings of all rows. `coarse` rows are no copies."""

@@ -173,7 +173,8 @@ class Grower:
             "feature_fraction": min(
                 max(0.35, 3 / len(self.inputs)), 1, _FEATURES_A_TREE / len(self.inputs)
             ),
-            "learning_rate": 0.07,
+            "learning_rate": 0.1 if own.sum() < _LARGE else 0.07,
+            "max_bin": 127 if own.sum() < _LARGE else 255,
             "min_data_in_leaf": 10,
             "lambda_l2": 5,
             "seed": self.seed,

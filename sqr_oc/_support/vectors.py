@@ -38,7 +38,7 @@ def targets_of(
 
 
 def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
-    """An array as float64, with no gap and no infinity."""
+    """An array as float64, with no NaN and no infinity."""
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: pass real numbers as {name}.")
     if values.dtype.kind in "mM":
@@ -49,7 +49,7 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
         )
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"{name} must hold numbers with no gaps (NaN): {error}. Correct or drop those rows. "
+            f"{name} must hold numbers with no missing values (NaN): {error}. Correct or drop those rows. "
             "Numbers that were read as text need read_csv(decimal=..., thousands=...), or their "
             "symbols removed."
         ) from error

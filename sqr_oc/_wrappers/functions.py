@@ -199,7 +199,7 @@ def predict_record(
 ) -> dict[str, Any]:
     """`predict_frame` for one row, given by column name in any order. It suits a web service.
 
-    None is a gap, a date may be ISO 8601 text, and keys that are no column are ignored. A model
+    None is missing, a date may be ISO 8601 text, and keys that are no column are ignored. A model
     fitted on an array takes positions as keys. Only a Pipeline's own steps need a frame library.
 
     Returns

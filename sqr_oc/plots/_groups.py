@@ -10,10 +10,10 @@ _LONGEST = 30
 
 
 def grouped(values: np.ndarray, n_bins: int, most: int = 25) -> tuple[list[str], np.ndarray]:
-    """The groups' names, and each row's group. Gaps form the last."""
+    """The groups' names, and each row's group. Missing values form the last."""
     ordered = values.dtype.kind in "iufmM"
-    gaps = np.isnan(values) if ordered else np.array([is_missing(value) for value in values])
-    present = values[~gaps] if ordered else np.array([*map(label_of, values[~gaps])], object)
+    missing = np.isnan(values) if ordered else np.array([is_missing(value) for value in values])
+    present = values[~missing] if ordered else np.array([*map(label_of, values[~missing])], object)
     distinct, found, counts = np.unique(present, return_inverse=True, return_counts=True)
     names = _written(distinct) if ordered and len(distinct) <= n_bins else list(distinct)
     if ordered and len(distinct) > n_bins:
@@ -26,7 +26,7 @@ def grouped(values: np.ndarray, n_bins: int, most: int = 25) -> tuple[list[str],
         found = np.where(np.isin(found, kept), kept.searchsorted(found), len(kept))
         names = [*distinct[kept], f"{len(distinct) - len(kept)} others"]
     codes = np.full(len(values), len(names))
-    codes[~gaps] = found
+    codes[~missing] = found
     return [*names, "missing"], codes
 
 

@@ -8,6 +8,7 @@ import pytest
 import skops.io
 from sklearn.base import clone
 
+import sqr_oc
 from sqr_oc import predict_interval
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.exceptions import FormatVersionError
@@ -138,3 +139,33 @@ def test_skops_keeps_the_certificates_of_each_class(labels):
     data = skops.io.dumps(model)
     loaded = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
     np.testing.assert_allclose(answers(loaded, X), answers(model, X), rtol=1e-9)
+
+
+@everything
+def test_a_file_names_only_public_classes(name):
+    for kind in skops.io.get_untrusted_types(data=skops.io.dumps(fitted(name))):
+        assert kind.removeprefix("sqr_oc.") in sqr_oc.__all__
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda tree: tree["fields"].pop("links"), "missing field.*'links'"),
+        (lambda tree: tree["fields"].update(colour=1), "unknown field.*'colour'"),
+        (lambda tree: tree.update(version=99), "version 99 of a part named 'fitted'"),
+        (lambda tree: tree.update(tag="oracle"), "'oracle'.*does not know"),
+    ],
+)
+def test_a_state_that_would_load_in_part_is_refused(damage, message):
+    state = fitted("sqr").__getstate__()
+    damage(state["_fitted"])
+    with pytest.raises(FormatVersionError, match=message):
+        quick().__setstate__(state)
+
+
+@everything
+def test_a_missing_attribute_is_refused(name):
+    state = fitted(name).__getstate__()
+    del state[fitted(name)._STATE[0]]
+    with pytest.raises(FormatVersionError, match="missing field"):
+        ESTIMATORS[name]().__setstate__(state)
