@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -19,15 +18,6 @@ def sqr_oc(
     torch.set_num_threads(threads)
     model = SQRRegressor(random_state=seed, **settings).fit(X, y)
     return lambda X: model.predict(X, quantiles=levels)
-
-
-def quantile_forest(
-    X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int
-) -> Predict:
-    from quantile_forest import RandomForestQuantileRegressor
-
-    model = RandomForestQuantileRegressor(random_state=seed, n_jobs=threads).fit(X, y)
-    return lambda X: model.predict(X, quantiles=list(levels))
 
 
 def catboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
@@ -78,22 +68,3 @@ def xgboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads
         n_jobs=threads,
     )
     return model.fit(X, y).predict
-
-
-def ngboost(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
-    from ngboost import NGBRegressor
-
-    mean, std = y.mean(), y.std()
-    model = NGBRegressor(random_state=seed, verbose=False).fit(X, (y - mean) / std)
-    return lambda X: mean + std * model.pred_dist(X).dist.ppf(levels[:, None]).T
-
-
-def mapie(X: np.ndarray, y: np.ndarray, levels: np.ndarray, seed: int, threads: int) -> Predict:
-    """Conformalized quantile regression over LightGBM. It answers at the two outer levels only."""
-    from mapie.regression import ConformalizedQuantileRegressor
-
-    X, X_held, y, y_held = train_test_split(X, y, test_size=0.2, random_state=seed)
-    models = _lightgbm_models(X, y, np.array([levels[0], levels[-1], 0.5]), seed, threads)
-    model = ConformalizedQuantileRegressor(models, round(levels[-1] - levels[0], 9), prefit=True)
-    model.conformalize(X_held, y_held)
-    return lambda X: model.predict_interval(X, symmetric_correction=True)[1][:, :, 0]

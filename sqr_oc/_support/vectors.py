@@ -49,7 +49,7 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
         )
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"{name} must hold numbers with no missing values (NaN): {error}. Correct or drop those rows. "
+            f"{name} must hold numbers, none missing (NaN): {error}. Correct or drop those rows. "
             "Numbers that were read as text need read_csv(decimal=..., thousands=...), or their "
             "symbols removed."
         ) from error
