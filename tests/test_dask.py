@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from dask.distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV
@@ -87,6 +88,25 @@ def test_arrays_groups_weights_and_wrappers_go_across_workers(client):
     assert quick(SQRClassifier).fit(lazy, da.from_array(y > 12, 100)).score(X, y > 12) > 0.85
     with pytest.raises(ValueError, match="Dask table cannot be combined with time_column"):
         quick(time_column=0).fit(lazy, y)
+
+
+def test_a_fit_leaves_no_port_open_and_none_beyond_the_clusters_address(client):
+    def listening():
+        own = psutil.Process().net_connections()
+        return {one.laddr for one in own if one.status == psutil.CONN_LISTEN}
+
+    before = client.run(listening)
+    quick().fit(dd.from_pandas(X, npartitions=2), Y)
+    assert client.run(listening) == before
+    assert {address.ip for own in before.values() for address in own} == {"127.0.0.1"}
+
+
+def test_a_lazy_table_may_hold_dates_and_booleans_as_objects():
+    days = [None, *pd.date_range("2020", periods=299).date]
+    table = X.assign(day=days, open=[None, *(Y[1:] > 12)])
+    model = quick().fit(table, Y)
+    found = predict_frame(model, dd.from_pandas(table, npartitions=2)).compute(scheduler="sync")
+    pd.testing.assert_frame_equal(found, predict_frame(model, table))
 
 
 def test_a_dead_worker_is_named_and_the_earlier_fit_stays(client):

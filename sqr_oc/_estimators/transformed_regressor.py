@@ -109,6 +109,11 @@ class TransformedQuantileRegressor(WrappingRegressor):
                     "target_bounds on the inner regressor would be in transformed units. "
                     "Set target_bounds on TransformedQuantileRegressor instead."
                 )
+            if name.endswith("exposure_column") and value is not None:
+                raise ValueError(
+                    "exposure_column cannot be combined with TransformedQuantileRegressor: the "
+                    "mean of a transformed y is not in proportion to it. Use SQRRegressor alone."
+                )
             if name.endswith("base_estimator") and isinstance(value, FrozenEstimator):
                 raise ValueError(
                     "A frozen base_estimator cannot be combined with TransformedQuantileRegressor, "

@@ -53,7 +53,13 @@ class ModuleFeaturizer(Featurizer):
             block = Block.of(self._features(inputs), inputs.detach().cpu().double().numpy())
             if labelled and labels is None:
                 raise ValueError("per_class=True needs y, or a DataLoader that yields labels.")
-            yield block._replace(labels=np.asarray(labels)) if labelled else block
+            yield (
+                block._replace(
+                    labels=np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
+                )
+                if labelled
+                else block
+            )
             empty = False
         if empty:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")

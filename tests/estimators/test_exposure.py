@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from sqr_oc import predict_total
+from sqr_oc import TransformedQuantileRegressor, predict_total
 from tests.helpers import quick
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
@@ -54,3 +54,8 @@ def test_a_bad_exposure_is_named_with_its_rows(bad):
     for call in (fitted("counts").predict, lambda X: quick(exposure_column=1).fit(X, MEANS)):
         with pytest.raises(ValueError, match=r"'years' must be above 0.*\[2, 7\]"):
             call(X)
+
+
+def test_a_transformed_target_is_refused():
+    with pytest.raises(ValueError, match="exposure_column cannot be combined with Transformed"):
+        TransformedQuantileRegressor(quick(exposure_column="years")).fit(X_NEW, MEANS)
