@@ -31,12 +31,13 @@ def catboost(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray
     """Cross-fitted centres and scales at the better of two depths, and the errors' shape."""
     from catboost import CatBoostRegressor, Pool
 
-    text = dict.fromkeys(labels_in(X), str)
-    train, test = (Pool(x.astype(text), cat_features=[*text]) for x in (X, X_test))
+    text = labels_in(X)
+    X, X_test = (x.assign(**{name: x[name].map(str) for name in text}) for x in (X, X_test))
+    train, test = (Pool(x, cat_features=text) for x in (X, X_test))
     folds = list(KFold(4, shuffle=True, random_state=1).split(y))
 
     def fold(target: np.ndarray, k: int, **settings: float) -> CatBoostRegressor:
-        rest, held = (Pool(X.iloc[i].astype(text), target[i], [*text]) for i in folds[k])
+        rest, held = (Pool(X.iloc[i], target[i], text) for i in folds[k])
         quiet = {"thread_count": 1, "silent": True, "allow_writing_files": False}
         model = CatBoostRegressor(1500, max_ctr_complexity=1, od_wait=40, **quiet, **settings)
         return model.fit(rest, eval_set=held)
