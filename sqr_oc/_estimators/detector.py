@@ -114,7 +114,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
     _dependent: bool
     _baseline: Baseline | None = None
 
-    _STATE = ("_certifier", "_features", "_baseline", "_seen", "_dependent", "offset_")
+    _STATE = ("_certifier", "_features", "_seen", "_dependent", "offset_")
 
     def __init__(
         self,

@@ -145,9 +145,51 @@ def kinds():
     }
 
 
+def said(model, rows):
+    """Every answer of a model of any job, in one vector."""
+    parts = [answers(model, rows)]
+    if hasattr(model, "predict_set"):
+        parts.append(model.predict_set(rows, 0.8))
+    else:
+        parts.append(sqr_oc.predict_total(model, rows).ppf([0.5, 0.9]))
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+def jobs():
+    """The parts that format 3 added."""
+    (X, y), rng, place = numbers(400), np.random.default_rng(2), np.arange(400)
+    blend = {"max_iter": None, "hidden_layer_sizes": (4,), "n_members": 1}
+    exposed, shop = np.c_[X[:, 0], 0.1 + rng.random(400)], place % 40
+    counts = rng.poisson(np.exp(X[:, 0] / 2) * exposed[:, 1])
+    words = rng.choice(["pump", "valve", "seal", "belt", "motor", "leaking"], (400, 5))
+    notes = np.array([[" ".join(own)] for own in words], object)
+    shops = np.c_[np.array([f"s{i}" for i in shop], object), X[:, 0], place]
+    by_shop = rng.normal(0, 3, (2, 40))[:, shop]
+    wandering = by_shop[0] + by_shop[1] * X[:, 0] + rng.normal(size=400).cumsum()
+    series = np.c_[place % 4, place // 4, X[:, 0]]
+    forecaster = sqr_oc.SQRForecaster(3, time_column=1, series_column=0, max_iter=1, n_members=1)
+    classes = quick(sqr_oc.SQRClassifier, **blend).fit(X[:300], y[:300] // 3)
+    new_shops = np.array([["s1", 0.5, 7], ["new", 0.5, 7], ["s2", 9, 450]], object)
+    models = {
+        "small": (quick(**blend | {"n_members": 2}).fit(X[:30, :2], y[:30]), X[30:36, :2]),
+        "classes": (classes.conformalize(X[:300], y[:300] // 3), X[300:306]),
+        "counts": (quick(exposure_column=1, **blend).fit(exposed, counts), exposed[:6]),
+        "amounts": (quick(exposure_column=1).fit(exposed, rng.gamma(counts)), exposed[:6]),
+        "text": (quick(text_features=[0]).fit(notes, y + (words == "leaking").sum(1)), notes[:6]),
+        "specialists": (quick().fit(shops, wandering), new_shops),
+        "forecaster": (forecaster.fit(series[:388], counts[:388]), series[388:]),
+    }
+    return {name: (model, rows, said(model, rows)) for name, (model, rows) in models.items()}
+
+
 if __name__ == "__main__":
     with patch("sqr_oc._familiarity.familiarity._WIDTH", 40):  # which keeps the files small
-        for suffix, make in [("", alone), ("_wrapped", wrapped), ("_kinds", kinds)]:
+        for suffix, make in [
+            ("", alone),
+            ("_wrapped", wrapped),
+            ("_kinds", kinds),
+            ("_jobs", jobs),
+        ]:
             path = Path(__file__).with_name(f"format_{FORMAT_VERSION}{suffix}.joblib")
             if not path.exists():
                 joblib.dump(make(), path, compress=("xz", 9))

@@ -36,7 +36,8 @@ def test_a_forest_holds_single_rows_only_if_allowed(store_rows, monkeypatch):
     model = quick(max_iter=None, store_rows=store_rows).fit(X, np.tile(y, 2))
     output = model._fitted.outputs[0]
     [forest] = [part for part in output.model.parts if isinstance(part, Forest)]
-    leaves = forest.trees.leaves(output.predictor.encoder.transform(X.to_numpy()[:600], None))
+    features = output.predictor.encoder.transform(X.to_numpy()[:600], None)
+    leaves = forest.trees.leaves(np.c_[features, features @ forest.rotation])
     fewest = min(np.unique(tree, return_counts=True)[1].min() for tree in leaves.T)
     coded = output.target.encode(y.to_numpy()).middle
     exact = np.isclose(leaves, coded[:, None], rtol=1e-6, atol=0).mean()

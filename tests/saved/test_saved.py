@@ -13,10 +13,10 @@ from sqr_oc import predict_interval
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.exceptions import FormatVersionError
 from tests.helpers import ESTIMATORS, answers, fit, mixed, numbers, quick, run_python
-from tests.saved.make_fixture import read, table, told
+from tests.saved.make_fixture import read, said, table, told
 
 everything = pytest.mark.parametrize("name", ESTIMATORS)
-released = pytest.mark.parametrize("version", [1, 2])
+released = pytest.mark.parametrize("version", [1, 2, 3])
 X, Y = mixed(150)
 
 
@@ -60,7 +60,7 @@ def test_what_was_saved_beside_other_libraries_loads_whole(version):
         assert repr(model) == repr(ESTIMATORS[name]())
 
 
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.filterwarnings("ignore:.*beyond what the censored data can show")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_every_kind_of_model_target_and_calibration_loads_whole(version):
@@ -71,6 +71,15 @@ def test_every_kind_of_model_target_and_calibration_loads_whole(version):
         assert repr(clone(model)) == repr(model)
     for name, (law, expected) in saved["distributions"].items():
         np.testing.assert_allclose(law.ppf([0.2, 0.5]), expected, rtol=1e-7, err_msg=name)
+
+
+@pytest.mark.parametrize("version", [3])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_model_of_every_job_loads_whole(version):
+    saved = joblib.load(Path(__file__).with_name(f"format_{version}_jobs.joblib"))
+    for name, (model, rows, expected) in saved.items():
+        np.testing.assert_allclose(said(model, rows), expected, 1e-6, 1e-9, err_msg=name)
+        assert repr(clone(model)) == repr(model)
 
 
 @everything
