@@ -10,7 +10,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from sqr_oc._calibration.links import expected_probits
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, take_rows
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
@@ -175,8 +174,7 @@ class SQRForecaster(Regressor):
         ).fit(features.X, errors, groups=groups)
         self.regressor_.cv = None  # row numbers, which would only fill a saved file
 
-        probits = self.regressor_.predict_distribution(features.X)._probits(errors, "right")
-        self._links = ForecastLinks.fit(history, pairs, expected_probits(probits, probits), horizon)
+        self._links = ForecastLinks.fit(history, pairs, errors, horizon)
         self._featurizer, self._scaling = featurizer, scaling
         self._history = history.latest(featurizer.width)
         self._fixed = [j for j in range(len(kinds)) if design.is_fixed(history, j)]

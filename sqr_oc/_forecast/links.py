@@ -7,10 +7,14 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from sqr_oc._forecast.design import Pairs
 from sqr_oc._forecast.history import History
 from sqr_oc._persistence import saved_as
+
+_INEFFICIENCY = 2.0  # a network's error in a mean has about this many times a plain mean's variance
 
 
 @saved_as("forecast_links")
@@ -23,8 +27,9 @@ class ForecastLinks:
     common: float  # the correlation of two series at one time
 
     @classmethod
-    def fit(cls, history: History, pairs: Pairs, probits: np.ndarray, horizon: int) -> Self:
-        """By the method of moments, from the standardised errors of past forecasts."""
+    def fit(cls, history: History, pairs: Pairs, errors: np.ndarray, horizon: int) -> Self:
+        """By the method of moments, on the normal scores of past forecasts' scaled errors."""
+        probits = ndtri(rankdata(errors) / (len(errors) + 1))
         first = np.flatnonzero(np.diff(pairs.origins) == 0)
         kernels = _kernels(pairs.leads[first], pairs.leads[first + 1])
         products = probits[first] * probits[first + 1]
@@ -32,7 +37,11 @@ class ForecastLinks:
         cells = np.unique(history.steps[pairs.origins] * horizon + pairs.leads, return_inverse=True)
         sizes, sums, squares = (np.bincount(cells[1], v) for v in (None, probits, probits**2))
         common = (sums @ sums - squares.sum()) / max(sizes @ (sizes - 1), 1)
-        return cls(horizon, shares / max(shares.sum(), 1), float(np.clip(common, 0, 1)))
+        common, shares = float(np.clip(common, 0, 1)), shares / max(shares.sum(), 1)
+        # The model has seen few common shocks, and takes their mean for a rule at every lead.
+        n_periods = 1 + np.ptp(history.steps[pairs.origins]) / horizon
+        own = _INEFFICIENCY * common / (n_periods + _INEFFICIENCY)
+        return cls(horizon, (1 - own) * shares + own * np.eye(len(shares))[0], common)
 
     def sampler(
         self, series: np.ndarray, leads: np.ndarray
