@@ -67,9 +67,11 @@ def test_drift_keeps_its_level_and_finds_a_shift(rows):
 def test_drift_names_renamed_categories(name):
     X, _ = mixed(300, seed=1)
     assert check_drift(fitted(name), X).p_value > 0.01
-    assert check_drift(fitted(name), X.assign(town=X["town"].str.upper())).p_value > 0.01
-    drift = check_drift(fitted(name), X.assign(town=X["town"] + " Town"))
-    assert (drift.p_value < 1e-6, drift.columns[0], len(drift.columns)) == (True, "town", 6)
+    some = X["town"].where(X["garden"], X["town"].str.upper())
+    assert check_drift(fitted(name), X.assign(town=some)).p_value > 0.01
+    for town in (X["town"].str.upper(), X["town"] + " Town"):
+        drift = check_drift(fitted(name), X.assign(town=town))
+        assert (drift.p_value < 1e-6, drift.columns[0], len(drift.columns)) == (True, "town", 6)
 
 
 def test_drift_sees_columns_that_no_longer_go_together():

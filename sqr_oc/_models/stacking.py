@@ -18,8 +18,8 @@ _CHANCE = 1.5
 _EARLY_ROWS = 700
 # Any blend blurs the gap between two modes, which the pinball loss barely sees.
 _MULTIMODAL_GAIN = 0.01
-# A member with less of the median than this, and less of a gain, is not worth its time.
-_IDLE_SHARE, _IDLE_GAIN = 0.05, 0.0005
+# A member with less of the median than this must save so many times its `least_gain`.
+_IDLE_SHARE, _IDLE_COST = 0.05, 2.5
 
 
 @dataclass
@@ -31,15 +31,20 @@ class _Stack:
     finals: list[Any] = field(default_factory=list)  # each a job that gives a `Part`
     values: list[np.ndarray] = field(default_factory=list)
     priors: list[float] = field(default_factory=list)
+    costs: list[float] = field(default_factory=list)  # each one's `least_gain`
     fits: dict[int, tuple[Weights, float]] = field(default_factory=dict)
 
-    def plus(self, name: str, own: np.ndarray, prior: float) -> "_Stack":
-        names, finals = [*self.names, name], [*self.finals, None]
-        return _Stack(self.stacker, names, finals, [*self.values, own], [*self.priors, prior])
+    def plus(self, name: str, own: np.ndarray, prior: float = 0, cost: float = 0) -> "_Stack":
+        pairs = zip(self._lists, (name, None, own, prior, cost), strict=True)
+        lists: list[Any] = [[*old, new] for old, new in pairs]
+        return _Stack(self.stacker, *lists)
 
     def without(self, i: int) -> "_Stack":
-        lists: list[Any] = [self.names, self.finals, self.values, self.priors]
-        return _Stack(self.stacker, *(one[:i] + one[i + 1 :] for one in lists))
+        return _Stack(self.stacker, *(old[:i] + old[i + 1 :] for old in self._lists))
+
+    @property
+    def _lists(self) -> list[Any]:
+        return [self.names, self.finals, self.values, self.priors, self.costs]
 
     def gain(self, other: "_Stack", n_rows: int) -> float:
         """The share of the loss that the other stack saves."""
@@ -93,12 +98,12 @@ def _tried(stack: _Stack, member: Member, candidate: Candidate, trial: Trial) ->
     if isinstance(trial.network.model, MixtureNetwork):
         least = max(least, _MULTIMODAL_GAIN)
     rough = candidate.preview
-    if rough is not None and stack.gain(stack.plus("", rough, 0), len(rough)) < least / 4:
+    if rough is not None and stack.gain(stack.plus("", rough), len(rough)) < least / 4:
         return stack
     for part in candidate.held_out:
         parts.append(part)
         own = np.concatenate(parts)
-        larger = stack.plus(member.name, own, member.prior)
+        larger = stack.plus(member.name, own, member.prior, member.least_gain)
         finished = len(own) == len(trial.index)
         needed = least + _CHANCE / len(own) if finished else least / 2
         judged = least > -np.inf and (finished or len(own) >= _EARLY_ROWS)
@@ -111,10 +116,10 @@ def _tried(stack: _Stack, member: Member, candidate: Candidate, trial: Trial) ->
 
 
 def _pruned(stack: _Stack, n_rows: int) -> _Stack:
-    """Without the members that later ones have made idle. The network stays, to resume from."""
-    for i in range(len(stack.names) - 2, 0, -1):
+    """Without the members that the blend barely uses. The network stays, to resume from."""
+    for i in range(len(stack.names) - 1, 0, -1):
         idle = not stack.priors[i] and stack.fit(n_rows)[0].a[i] < _IDLE_SHARE
-        if idle and (smaller := stack.without(i)).gain(stack, n_rows) < _IDLE_GAIN:
+        if idle and (smaller := stack.without(i)).gain(stack, n_rows) < _IDLE_COST * stack.costs[i]:
             stack.finals[i].cancel()
             stack = smaller
     return stack

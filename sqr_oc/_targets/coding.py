@@ -98,14 +98,21 @@ class TargetCoding:
         (low, high), step = self.limits, self.ties.scale + abs(self.ties.centre)
         far, points = _FAR**2 * step, []
         if np.isfinite(low):
-            points += [(low - far - step, low - step), (low - far, low), (low, low)]
+            points += [(low - far - step, low - step), (low - far, low), *self._approach(low, far)]
         if np.isfinite(high):
             points += [(high, high), (high + far, high), (high + far + step, high + step)]
-        if len(points) == 3:
+        if np.isfinite(low) != np.isfinite(high):
             inside = low + step if np.isfinite(low) else high - step
             points = sorted([*points, (inside, inside)])
         knots, values = np.reshape(points, (-1, 2)).T
         return (PiecewiseLinear(knots, values[None]),) if points else ()
+
+    def _approach(self, low: float, far: float) -> list[tuple[float, float]]:
+        """A target that has never been at its bound nears it along a hyperbola, with no atom."""
+        if self.ties.floor or not self.span or self.span[0] <= low:
+            return [(low, low)]
+        start, factors = (self.span[0] - low) / 2, 4.0 ** np.arange(5, -1, -1)
+        return [(low + start * (2 - k), low + start / k) for k in factors if start * k < far]
 
     @classmethod
     def _of(

@@ -18,6 +18,8 @@ from sqr_oc._torch.stream import StreamModule
 from sqr_oc.nn._linear import Linear
 
 GATE_LIMIT = 20.0  # of a gate's logarithm
+# With this many features, the first layer is most of a file, and three digits a weight are enough.
+_WIDE_TABLE = 300
 _LEAST_NOISE = 0.1  # less than this is not worth drawing
 _STREAM_SHARE = 0.3
 _IDLE = -6.0
@@ -208,6 +210,8 @@ class Ensemble(nn.Module, ABC):
         if self.trunk:
             layers[0].weight *= to_array(self.gate())
         layers = [Dense(one.weight.astype(np.float32), one.bias) for one in layers]
+        if self.trunk and layers[0].weight.shape[1] >= _WIDE_TABLE:
+            layers[0].weight = layers[0].weight.clip(-6e4, 6e4).astype(np.float16)
         return layers[: len(self.trunk)], layers[len(self.trunk) :], to_array(self.log_gate)
 
     def uniform(self, shape: tuple[int, ...], low: float, high: float) -> Tensor:

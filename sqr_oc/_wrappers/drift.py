@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import binom
 
-from sqr_oc._data.frames import take_rows
-from sqr_oc._data.labels import read_labels
+from sqr_oc._data.columns import Columns
+from sqr_oc._data.frames import as_table, raw_columns, take_rows
+from sqr_oc._data.labels import label_of, read_labels
 from sqr_oc._familiarity.drift import overall
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._wrappers.functions import reference_and_threshold
@@ -14,6 +16,9 @@ from sqr_oc._wrappers.nest import innermost
 from sqr_oc._wrappers.origins import inner_names, names_of, origins
 
 _BLAMED_ROWS = 50
+_MOST_RESPELLED = (
+    0.8  # of a table like the training one, since a label keeps its commonest spelling
+)
 
 
 class Drift(NamedTuple):
@@ -62,6 +67,7 @@ def check_drift(model: Any, X: Any, *, groups: ArrayLike | None = None) -> Drift
     if baseline:
         cells = core._read_cells(rows, columns)
         p_values, changes, effects = baseline.test(columns, cells, labels)
+        p_values = np.minimum(p_values, _respelled(rows, columns, cells))
     else:  # format 1 kept only the certificates
         some = take_rows(rows, sample_rows(len(by_row), _BLAMED_ROWS, np.random.default_rng(0)))
         changes, effects = core.explain_unfamiliar(some).mean(axis=0), (1, 1)
@@ -77,3 +83,17 @@ def check_drift(model: Any, X: Any, *, groups: ArrayLike | None = None) -> Drift
     # Of the columns that have surely moved, the one that has moved furthest comes first.
     order = np.lexsort([-largest, least.clip(min=1e-9)])
     return Drift(p_value, [names[j] for j in order], least[order])
+
+
+def _respelled(X: Any, columns: Columns, cells: np.ndarray) -> np.ndarray:
+    """Each column's p-value against all its labels' coming in a new spelling.
+
+    The model still knows them, but whatever supplies the column has changed.
+    """
+    found = np.ones(len(columns))
+    for j, raw in enumerate(raw_columns(as_table(X)) if columns.categorical else []):
+        if columns[j].kind == "category" and not columns[j].numbered:
+            known = raw.cells[cells[:, j] >= 0]
+            count = sum(label_of(cell) not in columns[j].positions for cell in known)
+            found[j] = binom.sf(count - 1, len(known), _MOST_RESPELLED)
+    return found

@@ -110,3 +110,12 @@ def test_later_rows_are_covered_without_a_declared_time():
 def test_an_independent_table_has_one_predictor():
     model = SQRRegressor(effort="fast", random_state=0).fit(*numbers(500))
     assert model.dependence_ == {"groups": [], "time": None, "row_order": False}
+
+
+def test_a_positive_target_never_gets_zero_however_wide_its_interval():
+    model, far = quick().fit(*numbers(500)), np.array([[-40.0, 0, 0, 0], [0, 0, 0, 0]])
+    law = model.predict_distribution(far)
+    assert 0 < law.ppf(0.05)[0] < 2
+    assert not law.cdf(0).any()
+    np.testing.assert_allclose(law.cdf(law.ppf(0.05)), 0.05)
+    np.testing.assert_allclose(run(model, far), model.predict(far, LEVELS), rtol=1e-6)
