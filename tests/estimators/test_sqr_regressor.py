@@ -74,7 +74,8 @@ def test_bounds_hold_and_are_checked():
     X, y = numbers(300)
     y = np.abs(y - 12)
     model = quick(target_bounds=(0, None)).fit(X, y)
-    assert model.predict(5 * X, 0.01).min() == 0
+    assert 0 <= model.predict(5 * X, 0.01).min() < 1e-4  # y itself was never 0
+    assert quick(target_bounds=(1e-3, None)).fit(X, y + 1e-3).predict(5 * X, 0.01).min() == 1e-3
     with pytest.raises(ValueError, match=r"1 value.* outside target_bounds"):
         model.fit(X, np.r_[-1, y[1:]])
     with pytest.raises(ValueError, match="low < high"):

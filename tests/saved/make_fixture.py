@@ -131,7 +131,7 @@ def kinds():
     drifting = y + place / 200 + rng.normal(0, 3, 60)[place % 60]
     waved = drifting + 9 * np.sin(80 * dated[:, -1].astype(float))
     saved["time"] = quick(time_column=0).fit(dated[:590], waved[:590]), dated[590:], {}
-    with patch("sqr_oc._models.stacking._CHANCE", -1e3):  # every model earns its place
+    with patch.multiple("sqr_oc._models.stacking", _CHANCE=-1e3, _IDLE_SHARE=-1):  # keep them all
         blend = quick(max_iter=None, hidden_layer_sizes=(4,), n_members=1).fit(*rules(320))
     saved["blend"] = blend, rules(6, seed=1)[0], {}
     laws = {
