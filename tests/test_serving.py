@@ -85,7 +85,7 @@ def test_onnx_gives_the_models_quantiles(case):
 def test_onnx_covers_every_part_of_a_blend(monkeypatch):
     monkeypatch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)  # every model earns its place
     monkeypatch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
-    model, (X, _) = quick(effort="best").fit(*rules(200)), rules(100, seed=1)
+    model, (X, _) = quick(effort="best").fit(*rules(280)), rules(100, seed=1)
     assert set(model.blend_) == {"network", "gaussian_process", "linear", "boosting", "forest"}
     np.testing.assert_allclose(run(model, X), model.predict(X, LEVELS), rtol=1e-9)
 

@@ -132,7 +132,7 @@ def kinds():
     waved = drifting + 9 * np.sin(80 * dated[:, -1].astype(float))
     saved["time"] = quick(time_column=0).fit(dated[:590], waved[:590]), dated[590:], {}
     with patch.multiple("sqr_oc._models.stacking", _CHANCE=-1e3, _IDLE_SHARE=-1):  # keep them all
-        blend = quick(max_iter=None, hidden_layer_sizes=(4,), n_members=1).fit(*rules(320))
+        blend = quick(max_iter=None, hidden_layer_sizes=(4,), n_members=2).fit(*rules(320))
     saved["blend"] = blend, rules(6, seed=1)[0], {}
     laws = {
         "joint": models["several"].predict_distribution(rows),
@@ -168,7 +168,7 @@ def jobs():
     wandering = by_shop[0] + by_shop[1] * X[:, 0] + rng.normal(size=400).cumsum()
     series = np.c_[place % 4, place // 4, X[:, 0]]
     forecaster = sqr_oc.SQRForecaster(3, time_column=1, series_column=0, max_iter=1, n_members=1)
-    classes = quick(sqr_oc.SQRClassifier, **blend).fit(X[:300], y[:300] // 3)
+    classes = quick(sqr_oc.SQRClassifier, **blend | {"n_members": 2}).fit(X[:300], y[:300] // 3)
     new_shops = np.array([["s1", 0.5, 7], ["new", 0.5, 7], ["s2", 9, 450]], object)
     models = {
         "small": (quick(**blend | {"n_members": 2}).fit(X[:30, :2], y[:30]), X[30:36, :2]),
