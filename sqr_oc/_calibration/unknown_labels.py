@@ -11,6 +11,7 @@ from sqr_oc._calibration.protocol import Draft, Query, Step
 from sqr_oc._features.categories import unlearned_share
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import is_traced
 
 _ROWS = 3000  # for all columns together
 _SHOWN = 20  # with this many held-out rows of a kind, their own errors say what they need
@@ -64,11 +65,14 @@ class UnknownLabels(Step):
     def _widened(self, draft: Draft, query: Query, left_out: int) -> Draft:
         variance: Any = 0.0
         shift: Any = 0.0
-        for i, j in enumerate(self.columns):
-            unknown, rare = _standing(query.encoder, j, query.inputs.cells, left_out)
+        cells, wanted = query.inputs.cells, np.ones(len(self.columns), bool)
+        if not is_traced(cells):  # most columns add nothing, and a single record cannot wait
+            wanted = (self.rare_variances > 0) | ~(cells[:, self.columns] >= 0).all(axis=0)
+        for i in np.flatnonzero(wanted):
+            unknown, rare = _standing(query.encoder, self.columns[i], cells, left_out)
             variance = variance + self.variances[i] * unknown + self.rare_variances[i] * rare
             shift = shift + self.shifts[i] * unknown
-        return draft.widened(variance, shift) if variance.any() else draft
+        return draft.widened(variance, shift) if wanted.any() and variance.any() else draft
 
 
 def _standing(encoder: Encoder, j: int, cells: Any, left_out: int) -> tuple[Any, Any]:
