@@ -1,7 +1,7 @@
 """What the calibration steps of one target learn from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from sqr_oc._calibration.probing import Probe
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.protocol import Draft, Query, Step, drafted
 from sqr_oc._data.keys import mix
 from sqr_oc._data.splits import Splits
 from sqr_oc._features.rows import Rows
@@ -42,6 +42,7 @@ class Held:
     n_seen: int
     earlier_steps: Sequence[Step]  # of the last call of `partial_fit`
     rng: np.random.Generator
+    steps: list[Step] = field(default_factory=list)  # those fitted so far
 
     def __len__(self) -> int:
         return len(self.index)
@@ -105,7 +106,7 @@ class Held:
     @cached_property
     def y(self) -> np.ndarray:
         """Their targets in the units of y."""
-        return self.target.decode.forward(self.rows.targets().middle[self.index].T)[0]
+        return self.y_at(self.index)
 
     @cached_property
     def probe(self) -> Probe:
@@ -124,6 +125,16 @@ class Held:
         errors = self.points[:, 0] - self.values[:, len(self.model.knots) // 2]
         share = _trimmed_mean(self.disagreement) / max(_trimmed_mean(errors**2), 1e-300)
         return float(np.sqrt(1 - min(_UNDERSTATEMENT * share, _MOST_REMOVED)))
+
+    def y_at(self, index: np.ndarray) -> np.ndarray:
+        """Any rows' targets in the units of y."""
+        return self.target.decode.forward(self.rows.targets().middle[index].T)[0]
+
+    def draft_at(self, index: np.ndarray) -> Draft:
+        """Any rows' distributions under the steps so far, from the model that trained on them."""
+        return drafted(
+            Query(self.rows.inputs.take(index), self.rows.encoder, self.model), self.steps
+        )
 
     def gain(self, draft: Draft) -> float:
         """About the factor by which the level map will scale this draft's spread.

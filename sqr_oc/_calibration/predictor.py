@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from sqr_oc._calibration.decoding import Bounds, Decode
 from sqr_oc._calibration.doubt import CertificateDoubt
 from sqr_oc._calibration.extrapolation import Extrapolation
@@ -13,15 +11,13 @@ from sqr_oc._calibration.horizon import Horizon
 from sqr_oc._calibration.level_map import LevelMap
 from sqr_oc._calibration.missing_numbers import MissingNumbers
 from sqr_oc._calibration.noisy_kinds import NoisyKinds
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.protocol import Draft, Query, Step, drafted
 from sqr_oc._calibration.tails import Tails
 from sqr_oc._calibration.unknown_labels import UnknownLabels
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.arrays import dense
-from sqr_oc._support.threads import by_chunks_in_threads
 
 # In order. Those that call `Draft.widened` come before `LevelMap`.
 STEPS: list[type[Step]] = [
@@ -51,25 +47,13 @@ class Predictor:
     @classmethod
     def fit(cls, held: Held, kinds: list[type[Step]]) -> tuple["Predictor", Draft]:
         """Each step learns from what those before it leave. The last draft comes with it."""
-        draft, steps = Draft.of(held.model.knots, held.values), []
+        draft = Draft.of(held.model.knots, held.values)
         for kind in kinds:
             if (step := kind.fit(held, draft)) is not None:
-                steps.append(step)
+                held.steps.append(step)
                 draft = step.apply_held_out(draft, held) if len(held) else draft
-        return cls(held.rows.encoder, held.model, steps), draft
+        return cls(held.rows.encoder, held.model, held.steps), draft
 
     def draft(self, inputs: Inputs) -> Draft:
         """The distributions of these rows."""
-        values = by_chunks_in_threads(
-            lambda rows: self._values(inputs.take(rows)), len(inputs.cells), self.model.row_cost
-        )
-        draft, query = Draft.of(self.model.knots, values), Query(inputs, self.encoder, self.model)
-        for step in self.steps:
-            draft = step.apply(draft, query)
-        return draft
-
-    def _values(self, inputs: Inputs) -> np.ndarray:
-        cells = dense(inputs.cells)
-        for step in self.steps:
-            cells = step.prepare(cells)
-        return self.model.values(self.encoder.transform(cells, inputs.derived))
+        return drafted(Query(inputs, self.encoder, self.model), self.steps)

@@ -1,6 +1,7 @@
 """What a calibration step must do, and the distributions that pass from one step to the next."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
@@ -9,6 +10,8 @@ import numpy as np
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
+from sqr_oc._support.arrays import dense
+from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
@@ -89,3 +92,20 @@ class Step(ABC):
     def apply_held_out(self, draft: Draft, held: "Held") -> Draft:
         """The same for the held-out rows, on which the later steps are fitted."""
         return self.apply(draft, held.query)
+
+
+def drafted(query: Query, steps: Sequence[Step]) -> Draft:
+    """The rows' distributions, from their model and then these steps."""
+    inputs, encoder, model = query
+
+    def values(rows: slice) -> np.ndarray:
+        cells, derived = inputs.take(rows)
+        cells = dense(cells)
+        for step in steps:
+            cells = step.prepare(cells)
+        return model.values(encoder.transform(cells, derived))
+
+    draft = Draft.of(model.knots, by_chunks_in_threads(values, len(inputs.cells), model.row_cost))
+    for step in steps:
+        draft = step.apply(draft, query)
+    return draft

@@ -11,7 +11,9 @@ from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._calibration.held_out import Held
 from sqr_oc._calibration.level_map import effective_sizes
 from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.chunks import sample_rows
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
 from sqr_oc.distributions._pareto import SPAN, Excesses
@@ -23,6 +25,10 @@ _DEPTH, _SHARES = 2.5, (0.02, 0.1)
 # How far a row's own span sets the scale of its tail. A noisy one is drawn to the typical span.
 _POWERS = np.array([0.5, 0.75, 1.0])
 _FEWEST_ROWS = 10
+# Training rows' mean absolute probit must reach this share of a normal's: two standard errors
+# below it, for this many rows.
+_ALIKE, _TESTED_ROWS = 0.96, 2000
+_MOST_ROWS, _MOST_CELLS = 20_000, 2**22
 
 
 @saved_as("tail")
@@ -93,14 +99,18 @@ class Tails(Step):
             return None
         if not len(held) or (earlier and len(held.rows) < held.n_seen / 8):
             return earlier
-        y, weights = held.y, held.weights
-        probits = (draft.chain.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
-        count = weights.sum() ** 2 / (weights @ weights)
-        sizes = effective_sizes(held, break_ties(next(probits), next(probits), held.rng))
+        count = _effective_rows(held.weights)
+        sizes = effective_sizes(held, _probits(draft, held.y, held.rng))
+        y, weights = held.y, held.weights * min(count, (sizes or [count])[-1]) / held.weights.sum()
+        size = min(len(held.rows), _MOST_ROWS, _MOST_CELLS // held.rows.cells.shape[1])
+        if size >= 2 * ROWS_IN_ALL and _errs_alike_in_training(held):
+            index = sample_rows(len(held.rows), size, held.rng)
+            draft, y, weights = held.draft_at(index), held.y_at(index), held.rows.weights[index]
+            weights = weights * _effective_rows(weights) / weights.sum()
         fit = partial(
             Tail.fit,
             stretch=np.broadcast_to(draft.stretch, (len(y), 1))[:, 0],
-            weights=weights * min(count, (sizes or [count])[-1]) / weights.sum(),
+            weights=weights,
             n_rows=held.n_seen,
             same_scale=any(held.rows.encoder.signs),
         )
@@ -114,6 +124,25 @@ class Tails(Step):
         if self.upper:
             body = self.upper.joined_to(body, draft.stretch)
         return Draft(Chain((body,)), draft.stretch)
+
+
+def _errs_alike_in_training(held: Held) -> bool:
+    """Whether the model does not remember its training rows, whose errors then show the tails."""
+    if held.splits.dependence.declared or held.earlier_steps:
+        return False
+    index = sample_rows(len(held.rows), _TESTED_ROWS, held.rng)
+    sizes = np.abs(_probits(held.draft_at(index), held.y_at(index), held.rng)).clip(max=4)
+    return bool(np.average(sizes, weights=held.rows.weights[index]) > _ALIKE * np.sqrt(2 / np.pi))
+
+
+def _probits(draft: Draft, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    low, high = (draft.chain.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
+    return break_ties(low, high, rng)
+
+
+def _effective_rows(weights: np.ndarray) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def _threshold_and_span(body: Map, start: float) -> tuple[np.ndarray, np.ndarray]:

@@ -39,6 +39,13 @@ def test_every_kind_of_answer_is_near_the_truth(truth, uneven, log):
     assert found["total_covers"] > 0.7
 
 
+def test_a_long_table_shows_its_tail_through_all_of_its_rows():
+    model = TransformedQuantileRegressor(SQRRegressor(random_state=0))
+    found = judge(model, "very_skewed", 20_000, uneven=False)
+    assert mean_is_right(found)
+    assert 0.7 < found["missed_0.999"] < 1.5
+
+
 @pytest.mark.parametrize("noise", [stats.norm(), stats.t(3), stats.pareto(2.5), stats.lognorm(1.5)])
 def test_a_pareto_tail_is_passed_about_as_often_as_it_says(noise):
     start, passed = stats.norm.isf(0.05), []
