@@ -22,6 +22,7 @@ from sqr_oc._features.rows import Rows
 from sqr_oc._features.screening import screened
 from sqr_oc._features.shards import Shards
 from sqr_oc._models.blend import network_of
+from sqr_oc._models.emphasis import emphasised
 from sqr_oc._models.linked import LinkTrial
 from sqr_oc._models.protocol import Learned
 from sqr_oc._models.stacking import stacked
@@ -186,6 +187,13 @@ class Plan:
 
         growth, members = self.config.preset(self.n_outputs, self.batch, self.lean)
         sizes = self.n_members, self.n_rows, self.progress.n_seen
+        # Several targets share their rows' weights, and no batch or shard sees the whole table.
+        if (
+            self.config.task == "quantiles"
+            and self.n_outputs == 1
+            and not (self.batch or self.shards)
+        ):
+            rows = emphasised(rows, self.splits, np.random.default_rng(self.seed))
         first = schedule.share(_NETWORK_SHARE if members else 1)
         learner = NetworkLearner(self.config, *sizes, self.shards, growth, self.family, first)
         start = self.start and [network_of(output.model) for output in self.start.outputs]

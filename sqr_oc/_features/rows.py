@@ -34,6 +34,7 @@ class Rows:
     selected: slice = field(default_factory=lambda: slice(None))
     cross_fitted: np.ndarray | None = None  # the supervised features, each without its row's fold
     sampled: bool = False  # from a larger table, whose other rows are in the encoder too
+    counted: np.ndarray | None = None  # the weights that the encoders took, if not `weights`
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -78,7 +79,8 @@ class Rows:
 
     def held_out(self, split: Split, splits: Splits) -> "Rows":
         """A split's held-out rows, encoded as they would be had `fit` seen only its others."""
-        encoder = self._plus(-self.weights * (splits.learned & ~split.train))
+        counted = self.weights if self.counted is None else self.counted
+        encoder = self._plus(-counted * (splits.learned & ~split.train))
         records, held = list(encoder.columns), split.held
         for j, column in enumerate(records):
             if not column.watched and split.train.any():
