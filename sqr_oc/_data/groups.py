@@ -29,11 +29,11 @@ class KnownGroups:
     tolerances: np.ndarray  # in the same shape
 
     @classmethod
-    def of(cls, columns: Columns, cells: np.ndarray, j: int) -> "KnownGroups":
-        """The groups of column j that have rows enough to be kept."""
+    def of(cls, columns: Columns, cells: np.ndarray, j: int, fewest: int) -> "KnownGroups":
+        """The groups of column j that have the `fewest` rows, and more than one."""
         own = as_labels(np.asarray(cells[:, j], float))
         values, counts = np.unique(own[_present(columns, j, own)], return_counts=True)
-        values = values[counts >= FEWEST_ROWS]
+        values = values[counts >= max(fewest, 2)]
         values = values if len(values) else np.array([np.inf])
         which = position_in(values, own)
         rows, found = np.flatnonzero(which < len(values)), []

@@ -64,7 +64,7 @@ def _for_new_groups(plan: Plan, j: int) -> tuple[GroupRows, Plan]:
     if not np.array_equal(values, values.round(), equal_nan=True):
         # A measurement is no name, which groups in the order of its values would suggest.
         ranks = np.unique(keys, return_inverse=True)[1]
-    known = KnownGroups.of(data.columns, data.cells, j)
+    known = KnownGroups.of(data.columns, data.cells, j, plan.config.fewest_rows)
     return GroupRows(known, new=True), _under(plan, Dependence(keys, ranks), None)
 
 
@@ -77,7 +77,8 @@ def _for_known_groups(plan: Plan) -> Planned:
     if j is None:
         return []
     among = _under(plan, Dependence(times=stated.times), data.columns.time, lean=False)
-    return [(GroupRows(KnownGroups.of(data.columns, data.cells, j), new=False), among)]
+    known = KnownGroups.of(data.columns, data.cells, j, plan.config.fewest_rows)
+    return [(GroupRows(known, new=False), among)]
 
 
 def _in_blocks(plan: Plan) -> Plan:

@@ -107,6 +107,15 @@ def test_later_rows_are_covered_without_a_declared_time():
     assert np.mean(found) > 0.8
 
 
+@pytest.mark.parametrize("store_rows", [False, True])
+def test_a_group_of_two_rows_is_known_only_if_rows_may_be_stored(store_rows):
+    X, y = TRAIN
+    kept = (X["patient"].str[1:].astype(int) >= 50) | (X.groupby("patient").cumcount() < 2)
+    model = quick(max_iter=25, store_rows=store_rows).fit(X[kept], y[kept])
+    width = np.ptp(model.predict_interval(visits(np.arange(50), 4)[0], 0.9), axis=1).mean()
+    assert (width < 5) == store_rows  # a new patient's is 6.6
+
+
 def test_an_independent_table_has_one_predictor():
     model = SQRRegressor(effort="fast", random_state=0).fit(*numbers(500))
     assert model.dependence_ == {"groups": [], "time": None, "row_order": False}
