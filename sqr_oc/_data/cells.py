@@ -47,9 +47,11 @@ class RawColumn:
         """Wrap one column of a frame."""
         name, dtype = repr(series.name), series.dtype
         if dtype.is_numeric() or dtype == nw.Boolean:
-            known = series.drop_nulls() if dtype in (nw.Int64, nw.UInt64) else None
-            if known is None or _fits_floats(known.to_numpy()):
-                return cls(name, series.cast(nw.Float64).to_numpy())
+            values = series.to_numpy()
+            if values.dtype == object:  # decimals, or truth values with gaps
+                values = series.cast(nw.Float64).to_numpy()
+            if dtype not in (nw.Int64, nw.UInt64) or _fits_floats(values):
+                return cls(name, values.astype(float, copy=False))
         elif dtype == nw.Datetime and getattr(dtype, "time_zone", None):
             utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
             zone = times.zone_of(series.drop_nulls().head(1).to_list()) or "UTC"
@@ -212,4 +214,4 @@ def number_of(value: Any) -> float | None:
 
 
 def _fits_floats(integers: np.ndarray) -> bool:
-    return bool(np.abs(integers.astype(float)).max(initial=0) < 2**53)
+    return not (np.abs(integers.astype(float)) >= 2**53).any()

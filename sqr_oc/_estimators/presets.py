@@ -86,8 +86,8 @@ _NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, ma
 _LONG = Growth(width=2, steps=2.5, may_mix=False)
 _USEFUL = (_enough, errors_have_pattern)
 _BAYESIAN = (
-    GaussianProcess(when=(_small,), prior=10, least_gain=-np.inf),
-    BayesianLinear(0.5, when=(_small,), prior=5, least_gain=-np.inf),
+    GaussianProcess(0.7, when=(_small,), prior=10, least_gain=-np.inf),
+    BayesianLinear(0.25, when=(_small,), prior=5, least_gain=-np.inf),
     GaussianProcess(when=(_modest,), least_gain=0.004),
 )
 
@@ -107,7 +107,7 @@ PRESETS = {
     ),
     # A specialist's errors are mostly those of its groups or periods, which no model can learn.
     "lean": Preset(
-        Growth(steps=0.35),
+        Growth(steps=0.35, batch=0.5),
         (
             *_BAYESIAN[:2],
             Ridge(when=(_enough,)),

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _HUBER = 3.0
 _LARGE = 50_000
 # From this many rows on, a forest must first show a gain with a few trees.
 _PREVIEW_ROWS, _PREVIEW_TREES = 10_000, 6
+_REUSED_SHARE = 0.8  # judged trees that saw fewer of the rows are not kept
 _PROBE_ROWS, _PROBE_GAIN = 15_000, 0.002
 _PROBE: dict[str, Any] = {"learning_rate": 0.15, "max_bin": 63, "most_rounds": 40}
 
@@ -74,27 +76,24 @@ class QuantileForest(Member):
     name = "forest"
 
     def propose(self, trial: Trial) -> Candidate:
-        grower, tests, n_first = trial.grower, trial.tests, 0
+        grower, tests = trial.grower, trial.tests
         n_judged = max(self.n_judged, self.n_trees // len(tests))
         grown: list[list[Any]] = [[] for _ in tests]
         preview = None
         if len(trial.rows) >= _PREVIEW_ROWS:
-            grown[0] = grower.random_trees(tests[0][0], range(n_first := _PREVIEW_TREES))
+            grown[0] = grower.random_trees(tests[0][0], range(_PREVIEW_TREES))
             preview = grower.centres(grown[0], tests[0][1])
 
         def judged(i: int) -> np.ndarray:
-            trees = grown[i] + grower.random_trees(tests[i][0], range(n_first * (not i), n_judged))
-            grown[i] = trees if len(tests) == 1 else []
-            return values_of(grower.forest(trees, trial.knots), tests[i][1])
+            grown[i] += grower.random_trees(tests[i][0], range(len(grown[i]), n_judged))
+            return values_of(grower.forest(grown[i], trial.knots), tests[i][1])
 
         def final() -> Forest:
-            # A judged forest of nearly all rows serves for half the trees, or for all of them.
-            share = trial.share_of(tests[0][0])
-            kept = grown[0][
-                : self.n_trees if share >= NEARLY_ALL else self.n_trees // 2 * (share > 0.8)
-            ]
-            rest = grower.random_trees(trial.splits.learned, range(len(kept), self.n_trees))
-            trees = kept + rest
+            # Trees that each lack different rows have seen all of them together, as in bagging.
+            share = trial.share_of(np.any([train for train, _ in tests], axis=0))
+            trees = [*chain(*zip(*grown, strict=True))] if share > _REUSED_SHARE else []
+            trees = trees[: self.n_trees if share >= NEARLY_ALL else self.n_trees // 2]
+            trees += grower.random_trees(trial.splits.learned, range(len(trees), self.n_trees))
             return grower.forest(trees[::2] + trees[1::2], trial.knots)
 
         return Candidate(map(judged, range(len(tests))), final, preview)

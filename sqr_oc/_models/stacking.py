@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,29 +22,29 @@ _MULTIMODAL_GAIN = 0.01
 _IDLE_SHARE, _IDLE_COST = 0.05, 2.5
 
 
+class _Entry(NamedTuple):
+    """A member in a stack."""
+
+    name: str
+    values: np.ndarray  # for the held-out rows
+    prior: float = 0.0
+    least_gain: float = 0.0
+    final: Any = None  # a job that gives its `Part`
+
+
 @dataclass
 class _Stack:
     """The members that are kept so far."""
 
     stacker: Stacker
-    names: list[str] = field(default_factory=list)
-    finals: list[Any] = field(default_factory=list)  # each a job that gives a `Part`
-    values: list[np.ndarray] = field(default_factory=list)
-    priors: list[float] = field(default_factory=list)
-    costs: list[float] = field(default_factory=list)  # each one's `least_gain`
+    entries: list[_Entry]
     fits: dict[int, tuple[Weights, float]] = field(default_factory=dict)
 
-    def plus(self, name: str, own: np.ndarray, prior: float = 0, cost: float = 0) -> "_Stack":
-        pairs = zip(self._lists, (name, None, own, prior, cost), strict=True)
-        lists: list[Any] = [[*old, new] for old, new in pairs]
-        return _Stack(self.stacker, *lists)
+    def plus(self, entry: _Entry) -> "_Stack":
+        return _Stack(self.stacker, [*self.entries, entry])
 
     def without(self, i: int) -> "_Stack":
-        return _Stack(self.stacker, *(old[:i] + old[i + 1 :] for old in self._lists))
-
-    @property
-    def _lists(self) -> list[Any]:
-        return [self.names, self.finals, self.values, self.priors, self.costs]
+        return _Stack(self.stacker, self.entries[:i] + self.entries[i + 1 :])
 
     def gain(self, other: "_Stack", n_rows: int) -> float:
         """The share of the loss that the other stack saves."""
@@ -53,16 +53,16 @@ class _Stack:
     def fit(self, n_rows: int) -> tuple[Weights, float]:
         """The weights and their log loss, on the first rows."""
         if n_rows not in self.fits:
-            values = [part[:n_rows] for part in self.values]
-            self.fits[n_rows] = self.stacker.fit(values, self.priors)
+            values = [entry.values[:n_rows] for entry in self.entries]
+            self.fits[n_rows] = self.stacker.fit(values, [entry.prior for entry in self.entries])
         return self.fits[n_rows]
 
 
 def stacked(trial: Trial, members: Sequence[Member]) -> Learned:
     """The trial's network, blended with those members that help."""
     network, schedule = trial.network, trial.schedule
-    stack = _Stack(trial.stacker).plus("network", trial.values, 1.0)
-    stack.finals[0] = schedule.submit(lambda: network.model)
+    first = _Entry("network", trial.values, 1.0, final=schedule.submit(lambda: network.model))
+    stack = _Stack(trial.stacker, [first])
     able = [one for one in members if one.supports(trial) and all(map(trial.meets, one.when))]
     proposals = [schedule.submit(_proposed, member, trial.for_member()) for member in able]
     for member, proposal in zip(able, proposals, strict=True):
@@ -72,18 +72,19 @@ def stacked(trial: Trial, members: Sequence[Member]) -> Learned:
         except OutOfTimeError:
             schedule.say(f"{member.name}: out of time")
     stack = _pruned(stack, len(trial.index))
-    if len(stack.names) == 1:
+    if len(stack.entries) == 1:
         return network
 
     weights, _ = stack.fit(len(trial.index))
-    share = weights.a[stack.names.index("network")]
+    names = [entry.name for entry in stack.entries]
+    share = weights.a[names.index("network")]
     cuts = np.cumsum([len(part.values) for part in network.held_out])[:-1]
-    blended = np.split(weights.apply(stack.values), cuts)
+    blended = np.split(weights.apply([entry.values for entry in stack.entries]), cuts)
     held_out = [
         HeldOut(values, part.disagreement * share**2)
         for values, part in zip(blended, network.held_out, strict=True)
     ]
-    model = Blend(stack.names, [final.result() for final in stack.finals], weights)
+    model = Blend(names, [entry.final.result() for entry in stack.entries], weights)
     return Learned(model, held_out, network.history)
 
 
@@ -98,28 +99,30 @@ def _tried(stack: _Stack, member: Member, candidate: Candidate, trial: Trial) ->
     if isinstance(trial.network.model, MixtureNetwork):
         least = max(least, _MULTIMODAL_GAIN)
     rough = candidate.preview
-    if rough is not None and stack.gain(stack.plus("", rough), len(rough)) < least / 4:
+    if rough is not None and stack.gain(stack.plus(_Entry("", rough)), len(rough)) < least / 4:
         return stack
     for part in candidate.held_out:
         parts.append(part)
         own = np.concatenate(parts)
-        larger = stack.plus(member.name, own, member.prior, member.least_gain)
+        larger = stack.plus(_Entry(member.name, own, member.prior, member.least_gain))
         finished = len(own) == len(trial.index)
         needed = least + _CHANCE / len(own) if finished else least / 2
         judged = least > -np.inf and (finished or len(own) >= _EARLY_ROWS)
         if judged and stack.gain(larger, len(own)) < needed:
             return stack
-    larger.finals[-1] = trial.schedule.submit(candidate.final)
+    final = trial.schedule.submit(candidate.final)
     if trial.schedule.limited:
-        larger.finals[-1].result()  # while the member can still be dropped
+        final.result()  # while the member can still be dropped
+    larger.entries[-1] = larger.entries[-1]._replace(final=final)
     return larger
 
 
 def _pruned(stack: _Stack, n_rows: int) -> _Stack:
     """Without the members that the blend barely uses. The network stays, to resume from."""
-    for i in range(len(stack.names) - 1, 0, -1):
-        idle = not stack.priors[i] and stack.fit(n_rows)[0].a[i] < _IDLE_SHARE
-        if idle and (smaller := stack.without(i)).gain(stack, n_rows) < _IDLE_COST * stack.costs[i]:
-            stack.finals[i].cancel()
+    for i in range(len(stack.entries) - 1, 0, -1):
+        entry, smaller = stack.entries[i], stack.without(i)
+        idle = not entry.prior and stack.fit(n_rows)[0].a[i] < _IDLE_SHARE
+        if idle and smaller.gain(stack, n_rows) < _IDLE_COST * entry.least_gain:
+            entry.final.cancel()
             stack = smaller
     return stack
