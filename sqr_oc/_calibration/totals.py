@@ -17,7 +17,7 @@ from sqr_oc.distributions._maps import PiecewiseLinear, Side
 _KNOTS, _FAR = np.linspace(-2, 2, 81), np.r_[np.arange(2.2, 5.1, 0.2), 5.5, 6, 7, 8]
 _FEWEST_DRAWS, _MOST_DRAWS, _WORK = 1000, 10_000, 4 * 10**6
 # A network's error in a mean has about this many times the variance of least squares'.
-_INEFFICIENCY = 2.0
+INEFFICIENCY = 2.0
 _MOST_SHARED = 0.3
 _FEWEST_BEYOND, _JUMPS = 10, np.arange(2, 9.1, 0.5)
 
@@ -48,7 +48,7 @@ Sampler = Callable[[int, np.random.Generator], np.ndarray]
 def sampler_of(sources: Sources, relations: Relations) -> Sampler:
     """For the rows of a table."""
     n_rows = np.array([links.n_rows for links in sources.links])[sources.which, None]
-    loadings = relations.directions * np.sqrt(_INEFFICIENCY / n_rows)
+    loadings = relations.directions * np.sqrt(INEFFICIENCY / n_rows)
     own = np.square(loadings).sum(axis=1, keepdims=True)
     loadings *= np.sqrt(np.minimum(1, _MOST_SHARED / np.maximum(own, 1e-300)))
     rest = np.sqrt(1 - np.minimum(own, _MOST_SHARED))

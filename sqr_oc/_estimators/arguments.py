@@ -86,9 +86,8 @@ def sampled(
     if given.get("groups") is not None:
         labels, ranks = read_labels(given["groups"], len(parts), "groups")
         keys, given["groups"] = label_keys(labels)[ranks], ranks[rows]
-    Y = reader._read_target(
-        np.where((weights > 0)[:, None], y.reshape(len(y), -1), y[rows[0]]), "y"
-    ).reshape(len(y), -1)
+    filled = np.where((weights > 0)[:, None], y.reshape(len(y), -1), y[rows[0]])
+    Y = _targets(reader, config, filled, "y")
     return Shards(parts, rows, Y, weights / weights[rows].mean(), keys), X, y[rows], given
 
 
@@ -112,7 +111,7 @@ def read_dataset(
     kept = read_weights(sample_weight, len(X)) > 0
     X, y, weights = drop_unweighted(X, targets_of(y, len(X)), sample_weight)
     censored_rows = read_censored(censored, (len(kept), *y.shape[1:]))[kept]
-    y = reader._read_target(y, "y").reshape(len(y), -1)
+    y = _targets(reader, config, y, "y")
     censored_rows = np.broadcast_to(censored_rows, y.shape)
     if y.shape[1] > _MOST_TARGETS and config.task != "classes":
         raise ValueError(
@@ -155,7 +154,7 @@ def read_dataset(
     if X_val is not None:
         n_given = len(given := reader._read_cells(X_val, columns))
         n_targets = 1 if config.task == "classes" else y.shape[1]
-        y_val = reader._read_target(targets_of(y_val, n_given, "y_val", n_targets), "y_val")
+        y_val = _targets(reader, config, targets_of(y_val, n_given, "y_val", n_targets), "y_val")
         if censored_rows.any() and censored_val is None:
             raise ValueError(
                 "With censored and X_val, pass censored_val for the rows of y_val too."
@@ -213,3 +212,9 @@ def warn_of_dropped(progress: Progress, given: dict[str, Any]) -> None:
                 CalibrationWarning,
                 stacklevel=4,
             )
+
+
+def _targets(reader: Reader, config: Config, y: np.ndarray, name: str) -> np.ndarray:
+    """`(n, m)`. Each class has a column, and a binary task learns the second alone."""
+    Y = reader._read_target(y, name).reshape(len(y), -1)
+    return Y[:, 1:] if config.task == "binary" else Y

@@ -68,7 +68,6 @@ def resume(config: Config, data: Dataset, start: Fitted, batch: bool, schedule: 
 def _whole(plan: Plan, schedule: Schedule) -> Result:
     """The main predictor, the specialists and the certificates, side by side."""
     plan, planned = with_specialists(plan)
-    # A specialist takes about half as long as the main predictor.
     shares = [1 / (len(planned) - i) for i in range(len(planned))]
     jobs = [
         schedule.submit(_trained, one, schedule, share)
@@ -77,6 +76,7 @@ def _whole(plan: Plan, schedule: Schedule) -> Result:
     watching = schedule.submit(_watchers, plan, plan.columns, plan.rng.spawn(1)[0])
     if schedule.limited:
         watching.result()  # which cannot be cut short, so the rest must know what time is left
+    # A specialist takes about half as long as the main predictor.
     calibrated, derived = _trained(plan, schedule, 1 / (1 + len(planned) / 2))
     for (serves, _), job in zip(planned, jobs, strict=True):
         for main, own in zip(calibrated, job.result()[0], strict=True):

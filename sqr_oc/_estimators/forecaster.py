@@ -19,14 +19,14 @@ from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._forecast import design
 from sqr_oc._forecast.backtest import rolling_origins
 from sqr_oc._forecast.features import Features, Featurizer
-from sqr_oc._forecast.history import History
+from sqr_oc._forecast.history import History, read_series
 from sqr_oc._forecast.links import ForecastLinks
 from sqr_oc._forecast.scaling import Scaling
 from sqr_oc._forecast.table import Layout
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.schedule import Schedule
-from sqr_oc._support.vectors import interval_levels, read_series
+from sqr_oc._support.vectors import interval_levels
 
 _PASSED_ON = ("effort", "max_iter", "n_members", "false_alarm_rate", "verbose")
 _LONGEST = 1000
@@ -195,7 +195,7 @@ class SQRForecaster(Regressor):
         added = _observed(layout, X, y)
         joined = zip(self._history.columns, added.columns, strict=True)
         history = History.of(*map(np.concatenate, joined))
-        layout.check_distinct(history.series, history.steps)
+        layout.check_distinct(history.series, layout.clock.times(history.steps))
         self._history = history.latest(self._featurizer.width)
         self._scaling = self._scaling.having_seen(added.values)
         self._fixed = [j for j in self._fixed if design.is_fixed(history, j)]
@@ -329,7 +329,7 @@ class SQRForecaster(Regressor):
 
 def _observed(layout: Layout, X: Any, y: Any) -> History:
     series, steps, covariates = layout.read(X)
-    layout.check_distinct(series, steps)
+    layout.check_distinct(series, layout.clock.times(steps))
     return History.of(series, steps, read_series(y, len(series)), covariates)
 
 

@@ -269,15 +269,12 @@ class SQRClassifier(ClassifierMixin, Supervised):
         return "binary"
 
     def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
-        self._one_hot = self._task(batch) == "classes"
         super()._train(X, y, batch=batch, **given)
-        del self._one_hot
         self._unseen, self._conformal = 0.5 / (self._fitted.progress.n_seen + 1), None
 
     def _read_target(self, y: np.ndarray, name: str) -> np.ndarray:
         codes = self._codes(y.ravel(), name)
-        found = codes[:, None] == np.arange(len(self.classes_)) if self._one_hot else codes
-        return found.astype(float)
+        return (codes[:, None] == np.arange(len(self.classes_))).astype(float)
 
     def _codes(self, y: np.ndarray, name: str) -> np.ndarray:
         _refuse_missing(y, name)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from sqr_oc._data.labels import is_missing
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.vectors import finite_numbers, one_target
 
 
 @saved_as("history")
@@ -71,3 +73,11 @@ class History:
 
     def _key(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return series * self._span + steps
+
+
+def read_series(y: Any, n_rows: int) -> np.ndarray:
+    """y as a vector of floats, with NaN for a missing value."""
+    y = one_target(y, n_rows)
+    missing = np.array([*map(is_missing, y)], bool) if y.dtype == object else y != y
+    numbers = finite_numbers(np.where(missing, np.zeros(1, y.dtype), y), "y")
+    return np.where(missing, np.nan, numbers)

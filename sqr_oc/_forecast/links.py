@@ -10,11 +10,10 @@ from scipy.optimize import nnls
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from sqr_oc._calibration.totals import INEFFICIENCY
 from sqr_oc._forecast.design import Pairs
 from sqr_oc._forecast.history import History
 from sqr_oc._persistence import saved_as
-
-_INEFFICIENCY = 2.0  # a network's error in a mean has about this many times a plain mean's variance
 
 
 @saved_as("forecast_links")
@@ -40,7 +39,7 @@ class ForecastLinks:
         common, shares = float(np.clip(common, 0, 1)), shares / max(shares.sum(), 1)
         # The model has seen few common shocks, and takes their mean for a rule at every lead.
         n_periods = 1 + np.ptp(history.steps[pairs.origins]) / horizon
-        own = _INEFFICIENCY * common / (n_periods + _INEFFICIENCY)
+        own = INEFFICIENCY * common / (n_periods + INEFFICIENCY)
         return cls(horizon, (1 - own) * shares + own * np.eye(len(shares))[0], common)
 
     def sampler(

@@ -104,12 +104,12 @@ class Layout:
             "update(X, y) first."
         )
 
-    def check_distinct(self, series: np.ndarray, steps: np.ndarray) -> None:
+    def check_distinct(self, series: np.ndarray, times: np.ndarray) -> None:
         """Refuse two rows for one series and time."""
-        order = np.lexsort([steps, series])
-        twice = order[1:][(np.diff(series[order]) == 0) & (np.diff(steps[order]) == 0)]
+        order = np.lexsort([times, series])
+        twice = order[1:][(np.diff(series[order]) == 0) & (np.diff(times[order]) == 0)]
         if len(twice):
-            first = self.mention(series[twice[0]], self.clock.times(steps[twice[:1]])[0])
+            first = self.mention(series[twice[0]], times[twice[0]])
             raise ValueError(_duplicates(first, len(twice), self.series is None))
 
     def mention(self, series: int, time: float) -> str:
@@ -187,9 +187,7 @@ class Layout:
         order = np.lexsort([times, series])
         series, times = series[order], times[order]
         follows = np.diff(series, prepend=-1) == 0
-        if len(twice := np.flatnonzero(follows & (np.diff(times, prepend=np.nan) == 0))):
-            first = self.mention(series[twice[0]], times[twice[0]])
-            raise ValueError(_duplicates(first, len(twice), self.series is None))
+        self.check_distinct(series, times)
         if not follows.any():
             raise ValueError("No series has more than 1 sample, so there is nothing to learn from.")
         name = self.columns.mention(self.time)

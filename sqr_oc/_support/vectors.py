@@ -67,17 +67,6 @@ def read_target(y: Any, n_rows: int | None = None, name: str = "y") -> np.ndarra
     return finite_numbers(one_target(y, n_rows, name), name)
 
 
-def read_series(y: Any, n_rows: int) -> np.ndarray:
-    """y as a vector of floats, with NaN for a missing value."""
-    y = one_target(y, n_rows)
-    missing = (
-        [one is None or str(one) in ("nan", "<NA>") for one in y] if y.dtype == object else y != y
-    )
-    return np.where(
-        missing, np.nan, finite_numbers(np.where(missing, np.zeros(1, y.dtype), y), "y")
-    )
-
-
 def read_censored(censored: Any, shape: tuple[int, ...], name: str = "censored") -> np.ndarray:
     """Flags `(n, m)`, for targets of this shape."""
     flags = np.zeros(shape, bool) if censored is None else _unmasked(censored)

@@ -16,9 +16,8 @@ from sqr_oc._wrappers.nest import innermost
 from sqr_oc._wrappers.origins import inner_names, names_of, origins
 
 _BLAMED_ROWS = 50
-_MOST_RESPELLED = (
-    0.8  # of a table like the training one, since a label keeps its commonest spelling
-)
+# The most of a table like the training one, since a label keeps its commonest spelling.
+_MOST_RESPELLED = 0.8
 
 
 class Drift(NamedTuple):

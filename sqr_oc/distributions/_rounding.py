@@ -7,7 +7,7 @@ import numpy as np
 from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, Rows, Side, side_by_side
 
-_STEPS = 48  # that are kinks. Past them, quadrature averages over the staircase.
+KINKED_STEPS = 48  # of a count. Past them, quadrature averages over the staircase.
 
 
 @saved_as("rounded")
@@ -28,7 +28,7 @@ class Rounded(Map):
 
     def kinks(self) -> np.ndarray:
         first = self.forward(np.array([[-3.0]]))
-        jumps = self.inner.inverse(first + np.arange(_STEPS) - 4.5, "right")
+        jumps = self.inner.inverse(first + np.arange(KINKED_STEPS) - 4.5, "right")
         return side_by_side([self.inner.kinks(), jumps])
 
     def select(self, rows: Rows) -> Map:

@@ -8,8 +8,8 @@ from scipy.stats import nbinom
 
 from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, PiecewiseLinear, Rows, Side
+from sqr_oc.distributions._rounding import KINKED_STEPS
 
-_STEPS = 48  # of a count that are kinks. Past them, quadrature averages over the staircase.
 _REACH = 8.0  # a probit beyond this counts as this
 
 
@@ -39,7 +39,7 @@ class NegativeBinomial(Map):
 
     def kinks(self) -> np.ndarray:
         first = self.forward(np.array([[-4.0]]))
-        return self._probits(first + np.arange(_STEPS)).clip(-_REACH, _REACH)
+        return self._probits(first + np.arange(KINKED_STEPS)).clip(-_REACH, _REACH)
 
     def select(self, rows: Rows) -> Map:
         return NegativeBinomial(self.mean[rows], self.size[rows])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sqr_oc._data.frames import as_table, take_rows
 from sqr_oc._estimators.forecaster import SQRForecaster
-from sqr_oc._support.vectors import read_series
+from sqr_oc._forecast.history import read_series
 from sqr_oc._wrappers.functions import distribution_and_familiarity
 from sqr_oc._wrappers.nest import Nest
 from sqr_oc.plots._display import MODEL, WARNING, Display
