@@ -38,6 +38,8 @@ def emphasised(rows: Rows, splits: Splits, rng: np.random.Generator) -> Rows:
     expected = _cross_fitted(rows, slopes, splits, rng)
     # The forest is trusted as far as it foretold the slopes, which for wild values is not at all.
     trust = np.clip(expected @ slopes / (expected @ expected + 1e-9), 0, 1)
+    if trust * expected.std() <= _LEAST_VARIATION:
+        return rows
     weights = rows.weights * (1 + trust * expected + _FLOOR) ** _POWER
     return replace(rows, weights=weights / weights.mean(), counted=rows.weights)
 
