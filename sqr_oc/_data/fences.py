@@ -6,12 +6,16 @@ import numpy as np
 
 from sqr_oc._data.columns import Column
 
+# Among 73 columns, the certificates alone flag a fifth of the rows with one impossible cell, and
+# the fences flag all. They need this many rows, and stand at most two spans of ten values out.
 _FEWEST, _TAIL, _WIDEST = 50, 10, 2.0
 # About the share of ordinary rows that may pass some column's fence. A table with many rows for
 # each column can afford fences at the very ends, and a wide one needs a margin.
 _BUDGET = 0.015
-_HOLE, _BESIDE, _FEW_VALUES, _MOST_HOLES = 20.0, 10, 32, 4
-_ROUNDING = 1e-6
+# A hole is this many times the mean of the gaps beside it, which has a chance of about 1e-6.
+_HOLE, _BESIDE = 20.0, 10
+_FEW_VALUES, _MOST_HOLES = 32, 4  # these bound the holes that a row is checked for
+_ROUNDING = 1e-6  # more than float32's
 
 Stretch = tuple[float, float]
 

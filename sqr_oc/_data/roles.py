@@ -13,10 +13,12 @@ from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.fences import fenced_in, holes_in, is_empty
 from sqr_oc._data.splits import Splits
 
-# If this share of held-out rows has a category of its own, a new category is no surprise.
+# If this share of held-out rows has a category of its own, a new category is no surprise. It is the
+# default false alarm rate, which flags for such rows would pass.
 _OPEN_SHARE = 0.05
+# If this share has, the column only names a group. Left in, it takes new groups' coverage to 0.84.
 _LABEL_SHARE = 0.9
-_FENCE_ROWS = 20_000
+_FENCE_ROWS = 20_000  # bounds the cost
 
 
 def with_roles(

@@ -27,16 +27,11 @@ class Line:
 
 
 def ridge_lines(
-    rows: Rows,
-    trains: list[np.ndarray],
-    held: list[Rows],
-    rng: np.random.Generator,
-    pilots: np.ndarray | None = None,
+    rows: Rows, trains: list[np.ndarray], held: list[Rows], rng: np.random.Generator
 ) -> np.ndarray:
     """Slopes and then a constant for each set of training rows, `(sets, features + 1, targets)`.
 
     The first sets each have `held` rows, which choose the penalty. Without any, the lines are 0.
-    With `pilots`, an earlier result, a slope that was small there is penalised more.
     """
     encoder, targets = rows.encoder, rows.targets().middle
     used = np.flatnonzero((encoder.kinds != "bin") & ~encoder.idle)
@@ -50,13 +45,10 @@ def ridge_lines(
         shares = rows.weights[index] * train[index]
         shares /= shares.sum() or 1
         x_mean, y_mean = shares @ X, shares @ Y
-        sizes = np.ones(len(used)) if pilots is None else np.abs(pilots[i, used]).mean(axis=1)
-        sizes /= np.sqrt(np.mean(sizes**2)) or 1
-        scaled = (X - x_mean) * np.sqrt(shares)[:, None] * sizes
+        scaled = (X - x_mean) * np.sqrt(shares)[:, None]
         variances, axes = np.linalg.eigh(scaled.T @ scaled)
         products = axes.T @ (scaled.T @ ((Y - y_mean) * np.sqrt(shares)[:, None]))
         slopes = axes @ (products / (variances.clip(0) + _PENALTIES[:, None])[..., None])
-        slopes *= sizes[:, None]
         lines[:, i, used], lines[:, i, -1] = slopes, y_mean - x_mean @ slopes
         if i < len(held) and held[i]:
             found = along(lines[:, i], held[i].features(slice(None)))

@@ -19,7 +19,7 @@ from sqr_oc._support.schedule import Schedule
 
 # Huber's loss bends at this many median errors: about two standard deviations of a normal.
 _HUBER = 3.0
-# From this many rows on, a second ridge or a wasted booster would take much of a fit's time.
+# From this many rows on, a wasted booster would take much of a fit's time.
 _LARGE = 50_000
 # From this many rows on, a forest must first show a gain with a few trees.
 _PREVIEW_ROWS, _PREVIEW_TREES = 10_000, 6
@@ -30,19 +30,16 @@ _PROBE: dict[str, Any] = {"learning_rate": 0.15, "max_bin": 63, "most_rounds": 4
 
 @dataclass(frozen=True)
 class Ridge(Member):
-    """Ridge regression, or if few columns matter, an adaptive one that leans on those."""
+    """Ridge regression."""
 
     name = "linear"
 
     def propose(self, trial: Trial) -> Candidate:
         trains, held = map(list, zip(*trial.tests, strict=True))
-        fit = partial(ridge_lines, trial.rows, [*trains, trial.splits.learned], held, trial.rng)
-        fits = [fit()]
-        if len(trial.rows) < _LARGE:
-            fits.append(fit(fits[0]))
-        values = [np.concatenate([*map(values_of, map(Line, lines), held)]) for lines in fits]
-        best = int(np.argmin([np.abs(part[:, 0] - trial.stacker.y).mean() for part in values]))
-        return Candidate([values[best]], lambda: Line(fits[best][-1]))
+        *judged, whole = map(
+            Line, ridge_lines(trial.rows, [*trains, trial.splits.learned], held, trial.rng)
+        )
+        return Candidate([np.concatenate([*map(values_of, judged, held)])], lambda: whole)
 
 
 @dataclass(frozen=True)

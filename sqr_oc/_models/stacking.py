@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sqr_oc._models.blend import Blend, Stacker, Weights
-from sqr_oc._models.mixture import MixtureNetwork
 from sqr_oc._models.protocol import HeldOut, Learned
 from sqr_oc._models.trial import Candidate, Member, Trial
 from sqr_oc._support.schedule import OutOfTimeError
 
-# A useless member saves about 1 / (held-out rows) of the loss by chance.
+# A useless member saves about 1 / (held-out rows) of the loss by chance. Without this allowance,
+# such members blur the gap between two modes on 500 rows.
 _CHANCE = 1.5
 # From this many held-out rows on, a member that shows under half its gain is dropped unfinished.
+# On the tuning tables that saves a third of the forests' time, for under 0.1% of CRPS.
 _EARLY_ROWS = 700
-# Any blend blurs the gap between two modes, which the pinball loss barely sees.
-_MULTIMODAL_GAIN = 0.01
-# A member with less of the median than this must save so many times its `least_gain`.
+# A member with less of the median than this must save so many times its `least_gain`. That
+# costs nothing on the tuning tables, and makes a model smaller and quicker to read.
 _IDLE_SHARE, _IDLE_COST = 0.05, 2.5
 
 
@@ -96,8 +96,6 @@ def _proposed(member: Member, trial: Trial) -> Candidate:
 def _tried(stack: _Stack, member: Member, candidate: Candidate, trial: Trial) -> _Stack:
     """The one rule: a member stays if it saves its `least_gain` of the loss, beyond chance."""
     least, larger, parts = member.least_gain, stack, []
-    if isinstance(trial.network.model, MixtureNetwork):
-        least = max(least, _MULTIMODAL_GAIN)
     rough = candidate.preview
     if rough is not None and stack.gain(stack.plus(_Entry("", rough)), len(rough)) < least / 4:
         return stack

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_SMALL = 2000
+_SMALL, _MEDIUM = 2000, 10_000
 _MOST_WEIGHTS, _WIDEST = 200_000_000, 256
 # From here on one network is as good as an ensemble, at a fraction of the cost.
 _LARGE = 50_000
@@ -108,7 +108,7 @@ def resolve(
     """The settings for `n_rows` training rows, the latest of the `n_seen` so far."""
     batch_size = parameters.batch_size
     if batch_size == "auto":
-        batch_size = 128 if n_rows < _SMALL else 192 if n_rows < _LARGE else 512
+        batch_size = 128 if n_rows < _MEDIUM else 192 if n_rows < _LARGE else 512
     steps_an_epoch = math.ceil(n_rows / batch_size)
     if parameters.max_iter is None:
         steps = min(650 + n_rows // 50, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000

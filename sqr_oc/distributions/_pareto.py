@@ -26,7 +26,8 @@ _WILD = 0.002 / 20
 # The curve's knots, in probits past the threshold. They are closest where the mass is.
 _STEPS = np.r_[np.arange(0, 0.6, 0.1), np.arange(0.6, 2.3, 0.2), 2.4, 2.7, 3, 3.4, 3.8, 4.3, 5, 6]
 # The fastest that the curve's slope grows with the probit: that of a log-normal with this sigma.
-_MOST_GROWTH = 2.5
+# Against 2.5, known tails are passed at most 4% more often, and real claims' are a fifth nearer.
+_MOST_GROWTH = 1.75
 # The Pareto tail is followed until this many rows are left beyond it.
 _LAST_ROWS = 5.0
 # Where the sample lies surely this many times further out than the model, the sample alone counts.

@@ -183,6 +183,14 @@ def test_intervals_widen_along_a_random_walk():
     assert far > 2 * near
 
 
+def test_groups_that_are_doses_keep_their_trend():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.repeat(np.arange(40.0), 15), rng.normal(size=600)]
+    y, new = 0.5 * X[:, 0] + 0.3 * rng.normal(size=600), X[:, 0] % 4 == 2
+    model = quick(max_iter=40).fit(X[~new], y[~new], groups=X[~new, 0])
+    assert np.abs(model.predict(X[new]) - 0.5 * X[new, 0]).mean() < 1  # without the dose it is 5
+
+
 def test_a_panel_has_new_groups_and_later_rows():
     def panel(seed):
         X, y, who = patients(150, seed, visits=15)
