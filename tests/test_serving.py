@@ -140,6 +140,14 @@ def test_a_record_gets_its_row_of_the_frame(name):
         assert predict_record(model, dict(reversed(record.items())), 0.8) == pytest.approx(row)
 
 
+def test_a_record_may_leave_out_a_serial_number():
+    X, y = table(200)
+    X = X.assign(order=np.random.default_rng(0).permutation(200) + 1000)
+    model, record = quick().fit(X, y), X.drop(columns="order").to_dict("records")[0]
+    expected = model.predict(X[:1].assign(order=X["order"].mean())).item()
+    assert predict_record(model, record)["prediction"] == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_record_from_json():
     X, y = table(200)
     model, records = (

@@ -16,8 +16,9 @@ from sqr_oc._features.rows import Rows
 from sqr_oc._support.chunks import by_chunks, sample_rows
 
 # The weight is (slope + floor) ** power, for slopes with a mean of 1 and capped at a quantile.
-# Powers of 0.4, 0.7 and 1 were tried on 16 long-tailed tables, where this one saves 2.5% of CRPS.
-_POWER, _FLOOR, _CAP = 0.7, 0.05, 0.99
+# Powers of 0.4, 0.7 and 1 were tried on 16 long-tailed tables, where this one saves 2% of CRPS. A
+# lower floor saves no more, and leaves the smallest rows' intervals too wide.
+_POWER, _FLOOR, _CAP = 0.7, 0.3, 0.99
 _STEP = 0.3  # in coded units, to each side, so that a slope spans the steps between tied values
 _LEAST_VARIATION = 0.2  # a coefficient of variation under which the weights would be all but even
 _FEWEST_ROWS = 300  # with fewer, Bayesian members lead, and they read a weight as a precision

@@ -15,7 +15,7 @@ from sqr_oc._support.chunks import sample_rows
 _MOST_FEATURES, _FITTED_ROWS, _POINTS, _ITERATIONS = 150, 200, 192, 25
 # Normal priors, as (mean, standard deviation), on the logarithms of the kernel's linear variance,
 # smooth variance, noise variance and overall inverse length. Set on the small tuning tables.
-_PRIORS = np.array([(0.0, 1.5), (-0.5, 1.5), (-2.0, 2.0), (-0.7, 0.8)])
+_PRIORS = np.array([(0.0, 1.5), (0.0, 2.5), (-2.0, 2.0), (-0.7, 1.0)])
 _JITTER = 1e-14  # of a matrix's trace: more than rounding can take off an eigenvalue
 
 

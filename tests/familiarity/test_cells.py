@@ -1,6 +1,7 @@
 """Cells that a person would call wrong at a glance."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
@@ -17,6 +18,15 @@ def wide(n, seed):
     X = rng.lognormal(size=(n, 150))
     X[:, 1], X[:, 2] = rng.integers(1, 5, n), rng.random(n) + 2 * rng.integers(2, size=n)
     return X
+
+
+def test_a_new_label_is_ordinary_where_many_rows_had_their_own():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"brand": [f"b{i}" for i in rng.zipf(1.3, 1300)], "x": rng.normal(size=1300)})
+    detector = OrthonormalCertificateDetector(random_state=0).fit(X[:1000])
+    new = X[1000:][~X["brand"][1000:].isin(X["brand"][:1000])]
+    assert len(new) > 20
+    assert np.mean(detector.predict(new) == -1) < 0.3
 
 
 def test_one_impossible_cell_of_a_wide_table_is_caught_and_blamed():
