@@ -27,6 +27,8 @@ def test_a_new_label_is_ordinary_where_many_rows_had_their_own():
     new = X[1000:][~X["brand"][1000:].isin(X["brand"][:1000])]
     assert len(new) > 20
     assert np.mean(detector.predict(new) == -1) < 0.3
+    # Were such labels counted, they would take up every false alarm, and hide these rows.
+    assert (detector.predict(X[X["brand"] == "b1"].assign(x=3.0)) == -1).all()
 
 
 def test_one_impossible_cell_of_a_wide_table_is_caught_and_blamed():
