@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from sqr_oc._models.layers import softmax, softplus
 from sqr_oc._models.networks import Network
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import count_at_most
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _TAIL = np.array([2.75, 3.0, 3.3, 3.6])
@@ -78,7 +79,7 @@ def _quantiles(
     points = np.sort(points.reshape(len(means), -1))
     chances = ndtr((points[..., None] - means[:, None]) / scales[:, None]) @ weights[..., None]
     probits = ndtri(chances[..., 0].clip(1e-12, 1 - 1e-12)) + 1e-9 * np.arange(points.shape[1])
-    piece = (probits[:, None, 1:-1] <= KNOTS[:, None]).sum(axis=2)
+    piece = count_at_most(probits[:, 1:-1], KNOTS)
     (z0, z1), (y0, y1) = (
         [np.take_along_axis(table, piece + i, axis=1) for i in (0, 1)]
         for table in (probits, points)

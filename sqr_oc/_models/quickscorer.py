@@ -48,7 +48,7 @@ class QuickScorer:
             nodes = nodes[~leaf[nodes]]
             low = first[nodes, None]
             left_open = (places < low) | (places >= low + count[child[nodes], None])
-            words = np.packbits(left_open, axis=1, bitorder="little").view(f"<u{bits // 8}")
+            words = np.packbits(left_open, axis=1, bitorder="little").view(f"<i{bits // 8}")
             block = cls(np.unique(feature[nodes]), [], [], own)
             for j in block.features:
                 on = feature[nodes] == j
@@ -64,11 +64,12 @@ class QuickScorer:
         for more in rows:
             words &= more
         # The lowest set bit is a power of two, whose place is its exponent as a float.
-        places = ((words & -words).astype(np.float32).view(np.int32) >> 23) - 127
-        leaf = places[:, 0]
-        if words.shape[1] > 1:
-            leaf = np.where(leaf < 0, 64 + places[:, 1], leaf)
-        return self.values.take(leaf + np.arange(len(self.values)) * self.values.shape[1])
+        words &= -words
+        powers = words.astype(np.float32)
+        power = powers[:, 0] if words.shape[1] == 1 else _first_of_two(powers)
+        exponents = (power.view(np.int32) >> 23) & 255
+        n_trees, n_leaves = self.values.shape
+        return self.values.take(exponents + (np.arange(n_trees) * n_leaves - 127))
 
     def _add(self, thresholds: np.ndarray, trees: np.ndarray, words: np.ndarray) -> None:
         cuts, ranks = np.unique(thresholds, return_inverse=True)
@@ -77,6 +78,12 @@ class QuickScorer:
             np.bitwise_and.at(masks[:, word], (ranks + 1, trees), own)
         self.thresholds.append(cuts)
         self.masks.append(np.bitwise_and.accumulate(masks, axis=0))
+
+
+def _first_of_two(powers: np.ndarray) -> np.ndarray:
+    """The first word's power of two, or where it has none the second's, 64 places on."""
+    first, second = powers[:, 0], powers[:, 1]
+    return first + (first == 0) * second * np.float32(2.0**64)
 
 
 def _leaf_ranges(roots: np.ndarray, child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import is_traced, take
 
 _STEPS_A_CHECK, _FEW_NODES = 4, 80_000
+_RECORD = np.dtype([("feature", np.int64), ("child", np.int32), ("number", np.float32)])
 
 
 class Tree(NamedTuple):
@@ -58,26 +60,43 @@ class Trees:
 
     def leaves(self, features: np.ndarray) -> np.ndarray:
         """The value that each tree gives each row, `(n, trees)`."""
+        return np.hstack(list(self.blocks(features)))
+
+    def blocks(self, features: np.ndarray) -> Iterable[np.ndarray]:
+        """The same, some trees at a time."""
         if is_traced(features):
-            return self._leaves_by_level(features)
-        n, width = len(features), len(self.inputs) + 1
-        table = np.full((n, width), -np.inf, np.float32)
+            return [self._leaves_by_level(features)]
+        table = np.full((len(features), len(self.inputs) + 1), -np.inf, np.float32)
         table[:, :-1] = features[:, self.inputs]
-        if n == 1 and len(self.child) <= _FEW_NODES:
-            return self._leaves_of_one(table[0])
+        if len(table) == 1 and len(self.child) <= _FEW_NODES:
+            return [self._leaves_of_one(table[0])]
         if self._scorers:
             columns = np.ascontiguousarray(table.T)
-            return np.hstack([block.leaves(columns) for block in self._scorers])
+            return (block.leaves(columns) for block in self._scorers)
+        return [self._leaves_by_walking(table)]
+
+    def _leaves_by_walking(self, table: np.ndarray) -> np.ndarray:
+        """Every row goes down every tree at once, and those that have arrived drop out."""
+        n, width = table.shape
         nodes, starts = np.repeat(self.roots, n), np.tile(np.arange(n) * width, len(self.roots))
         found, going = np.empty(len(nodes), np.float32), np.arange(len(nodes))
         while len(going):
             for _ in range(_STEPS_A_CHECK):
-                over = table.take(starts + self.feature.take(nodes)) > self.number.take(nodes)
-                nodes = np.add(self.child.take(nodes), over, dtype=np.intp)
-            found[going] = self.number.take(nodes)
-            on = np.flatnonzero(self.child.take(nodes) != nodes)
+                last, read = nodes, self._records.take(nodes)
+                over = table.take(starts + read["feature"]) > read["number"]
+                nodes = np.add(read["child"], over, dtype=np.intp)
+            found[going] = read["number"]
+            on = np.flatnonzero(nodes != last)
             going, nodes, starts = going.take(on), nodes.take(on), starts.take(on)
         return found.reshape(-1, n).T.astype(float)
+
+    @cached_property
+    def _records(self) -> np.ndarray:
+        """A node's fields side by side, so that a step through a large forest is one cache miss."""
+        records = np.zeros(len(self.child), _RECORD)
+        for name in ("feature", "child", "number"):
+            records[name] = getattr(self, name)
+        return records
 
     @cached_property
     def _scorers(self) -> list[QuickScorer]:
@@ -117,7 +136,9 @@ class Boosted:
 
     def values(self, features: np.ndarray) -> np.ndarray:
         """`(n, 1)`."""
-        return self.trees.leaves(features).sum(axis=1, keepdims=True)
+        return reduce(
+            add, (part.sum(axis=1, keepdims=True) for part in self.trees.blocks(features))
+        )
 
 
 @saved_as("forest")

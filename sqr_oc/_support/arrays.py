@@ -28,3 +28,12 @@ def position_in(keys: np.ndarray, values: Any) -> Any:
     """Each value's position among the sorted keys, or `len(keys)` if it is not one of them."""
     places = np.searchsorted(keys[:-1], values)
     return np.where(take(keys, places) == values, places, len(keys))
+
+
+def count_at_most(values: Any, limits: np.ndarray) -> Any:
+    """How many of each row's values are at most each of the sorted limits, `(n, limits)`."""
+    if is_traced(values):
+        return (values[:, None] <= limits[:, None]).sum(axis=2)
+    n, width = len(values), len(limits) + 1
+    places = limits.searchsorted(values) + width * np.arange(n)[:, None]
+    return np.bincount(places.ravel(), minlength=n * width).reshape(n, width)[:, :-1].cumsum(axis=1)
