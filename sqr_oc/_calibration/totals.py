@@ -19,7 +19,6 @@ _FEWEST_DRAWS, _MOST_DRAWS, _WORK = 1000, 10_000, 4 * 10**6
 # A network's error in a mean has about this many times the variance of least squares'.
 INEFFICIENCY = 2.0
 _MOST_SHARED = 0.3
-_FEWEST_STRATIFIED = 100  # stratifying k draws at once takes 1 / k off a total's variance
 _FEWEST_BEYOND, _JUMPS = 10, np.arange(2, 9.1, 0.5)
 
 
@@ -154,14 +153,4 @@ def _probits(
             size
         )
         left -= links.passing + links.lasting
-    return z + np.sqrt(max(left, 0)) * _stratified_normal(n, size, rng)
-
-
-def _stratified_normal(n: int, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws `(n, size)` that together have each far value as often as they should.
-
-    A skewed total's far quantiles rest on a few such values, whose count would else be chance.
-    """
-    if size < _FEWEST_STRATIFIED:
-        return rng.standard_normal((n, size))
-    return ndtri((rng.permutation(n * size) + 0.5) / (n * size)).reshape(n, size)
+    return z + np.sqrt(max(left, 0)) * rng.standard_normal((n, size))
