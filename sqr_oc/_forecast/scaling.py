@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
 
+from sqr_oc._forecast.dequantisation import dequantised
 from sqr_oc._forecast.design import spreads_by_lead
 from sqr_oc._forecast.features import Features
 from sqr_oc._persistence import saved_as
@@ -13,8 +13,6 @@ from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Clip, Map, PiecewiseLinear
 from sqr_oc.distributions._rounding import Rounded
-
-_LOGISTIC = 1 / np.log(4)  # the scale at which its mean absolute value is 1
 
 
 @saved_as("forecast_scaling")
@@ -41,17 +39,11 @@ class Scaling:
     def encode(
         self, features: Features, y: np.ndarray, leads: np.ndarray, uniforms: np.ndarray
     ) -> np.ndarray:
-        """A tied y is dequantised: drawn, by its `uniforms`, from the values that decode to it.
-
-        The draw follows a logistic curve about the base, which leaves the errors' density smooth.
-        """
+        """A tied y is drawn, by its `uniforms`, from the errors that decode to it."""
         low, high = y - self.whole / 2, y + self.whole / 2
         low = low if self.signed else np.where(y == 0, -np.inf, low)
         low, high = (np.array([low, high]) - features.base) / self._units(features, leads)
-        # In the lower tail, the distribution function keeps its digits.
-        side = np.where(low > 0, -1, 1)
-        below, above = expit(side * np.array([low, high]) / _LOGISTIC)
-        return (side * _LOGISTIC * logit(below + uniforms * (above - below))).clip(low, high)
+        return dequantised(features.X, low, high, uniforms)
 
     def decode(
         self, errors: PredictiveDistribution, features: Features, leads: np.ndarray

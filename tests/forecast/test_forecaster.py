@@ -90,7 +90,7 @@ def test_counts_that_are_mostly_zero_follow_a_promotion():
     )
     rates, on = rates.ravel()[~past], promoted.ravel()[~past]
     for kind in (on, ~on):
-        assert law.mean()[kind].sum() == pytest.approx(rates[kind].sum(), rel=0.17)
+        assert law.mean()[kind].sum() == pytest.approx(rates[kind].sum(), rel=0.12)
     assert law.pdf(0).mean() == pytest.approx(np.exp(-rates).mean(), abs=0.04)
     quantiles = law.ppf([0.01, 0.5, 0.99])
     assert quantiles.min() == 0
