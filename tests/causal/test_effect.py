@@ -22,7 +22,7 @@ def trial(n):
 def test_recovers_an_effect_that_varies_with_the_level():
     X, y, treated = trial(5000)
     result = quantile_treatment_effect(
-        X, y, treated, LEVELS, estimator=quick(batch_size=256), n_bootstrap=12, random_state=0
+        X, y, treated, LEVELS, estimator=quick(batch_size=256), random_state=0
     )
     truth = 1 + X[:, 1:] + stats.norm.ppf(LEVELS)
     average = truth.mean(axis=0)
