@@ -24,7 +24,9 @@ _LARGE = 50_000
 # From this many rows on, a forest must first show a gain with a few trees.
 _PREVIEW_ROWS, _PREVIEW_TREES = 10_000, 6
 _REUSED_SHARE = 0.8  # judged trees that saw fewer of the rows are not kept
-_PROBE_ROWS, _PROBE_GAIN = 15_000, 0.002
+# The gain is about three standard errors. With a third of these rows, tables on which trees save
+# several percent show hardly more than that.
+_PROBE_ROWS, _PROBE_GAIN = 45_000, 0.001
 _PROBE: dict[str, Any] = {"learning_rate": 0.15, "max_bin": 63, "most_rounds": 40}
 
 

@@ -164,3 +164,12 @@ def test_bit_masks_find_the_leaves_that_lightgbm_does(n_leaves):
     trees = Trees.of(np.arange(4), _parse(booster.model_to_string(), 1))
     np.testing.assert_allclose(trees.leaves(X).sum(axis=1), booster.predict(X), rtol=1e-6)
     assert bool(trees._scorers) == (n_leaves <= 128)
+
+
+def test_a_long_table_gets_trees_for_a_pattern_that_takes_many_rows_to_see():
+    rng = np.random.default_rng(1)
+    X = rng.random((60_000, 12))
+    centre = X[:, 0] + 0.35 * rng.normal(size=(20, 20))[tuple((20 * X[:, 1:3].T).astype(int))]
+    model = SQRRegressor(random_state=0).fit(X, centre + rng.normal(size=len(X)))
+    assert model.blend_["boosting"] > 0.3
+    assert error(model, X[:5000], centre[:5000]) < 0.3  # the pattern alone is 0.35
