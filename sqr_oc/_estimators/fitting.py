@@ -16,7 +16,7 @@ from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.measure import measure
 from sqr_oc._data.pooling import pooled
 from sqr_oc._estimators.config import Config
-from sqr_oc._estimators.deriving import Derived, derive
+from sqr_oc._estimators.deriving import Derived, derive, with_texts_read
 from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._estimators.plan import Plan
 from sqr_oc._estimators.specialists import with_specialists
@@ -128,7 +128,9 @@ def _measured(data: Dataset, shards: Shards | None, rng: np.random.Generator) ->
 def _codings(config: Config, data: Dataset, rng: np.random.Generator) -> list[TargetCoding]:
     rows, times = data.training, data.dependence.times
     weights = data.weights[rows]
-    cells, times = data.cells[rows], None if times is None else times[rows]
+    # A warp is chosen for what X leaves of y, so what a text explains must not pass for noise.
+    cells = with_texts_read(data) if config.task == "quantiles" else data.cells[rows]
+    times = None if times is None else times[rows]
 
     def coding(y: np.ndarray, censored: np.ndarray) -> TargetCoding:
         if config.task == "quantiles":

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
@@ -103,6 +104,16 @@ def text_vectors(X: Any, columns: Columns) -> list[sparse.csr_array]:
     """The TF-IDF vectors of each column of free text, in a table or a record."""
     vocabularies = [column.vocabulary for column in columns if column.vocabulary]
     return [*map(Vocabulary.tf_idf, vocabularies, text_cells(X, columns))]
+
+
+def predicted_ranks(X: sparse.csr_array, Y: np.ndarray) -> np.ndarray:
+    """Each row's ranks among the targets, by a ridge regression on the other half of the rows."""
+    ranks, found = rankdata(Y, axis=0), np.zeros(Y.shape)
+    even = np.arange(len(Y)) % 2 == 0
+    for half in (even, ~even) if X.shape[1] else ():
+        ridge = Ridge(solver="sparse_cg", tol=1e-3).fit(X[~half], ranks[~half])
+        found[half] = ridge.predict(X[half]).reshape(-1, Y.shape[1])
+    return found
 
 
 def _n_outputs(n_targets: int) -> int:

@@ -37,6 +37,17 @@ def test_its_signal_is_learned_and_its_noise_is_not(effect):
     assert coverage(y, model.predict_interval(X, 0.9)) == pytest.approx(0.9, abs=0.045)
 
 
+def test_what_a_rare_word_adds_is_not_taken_for_skewed_noise():
+    rng = np.random.default_rng(1)
+    rare = rng.random(1200) < 0.15
+    text = [f"the {' '.join(rng.choice(WORDS, 5))} is {'burning' if b else 'fine'}" for b in rare]
+    X, y = pd.DataFrame({"note": text}), 2 + 10 * rare + 0.3 * rng.normal(size=1200)
+    model = quick(max_iter=30).fit(X[:800], y[:800])
+    widths, rare = np.diff(model.predict_interval(X[800:], 0.9))[:, 0], rare[800:]
+    for kind in (rare, ~rare):
+        assert np.median(widths[kind]) == pytest.approx(2 * 1.645 * 0.3, rel=0.45)
+
+
 def test_text_of_another_kind_is_unfamiliar_and_blamed():
     X = notes(20, 1)[0].assign(note="Quarterly revenue exceeded everybody's expectations")
     assert (fitted().p_values(X) < 0.05).all()
