@@ -7,14 +7,13 @@ inverses change slowly and are reused, so a step costs about three matrix produc
 import torch
 from torch import Tensor
 
-_MEMORY = 0.85
+_MEMORY = 0.9
 # The damping, in mean eigenvalues. It starts high: the first gradients are mostly signal, and
 # preconditioning them would let the network fit the noise before the plain trends.
 _DAMPING = 0.15
 _EARLY_DAMPING = 4000.0
-# In steps. Twice as often is no sharper on the tuning tables, and a tenth slower.
-_LOOK_EVERY = 4
-_INVERT_EVERY = 32
+_LOOK_EVERY = 2
+_INVERT_EVERY = 16
 # Beyond this, preconditioning the long side of an oblong matrix costs more than the layer itself.
 _LONGEST = 256
 

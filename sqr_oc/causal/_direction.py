@@ -9,7 +9,6 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
-from sqr_oc._support.chunks import sample_rows
 from sqr_oc._support.parameters import draw_seed
 from sqr_oc._support.vectors import read_target
 from sqr_oc.metrics import pinball_loss
@@ -72,7 +71,8 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
     """
     x = read_target(x, name="x")
     y, seed = read_target(y, len(x)), draw_seed(random_state)
-    rows = sample_rows(len(x), _MAX_ROWS, np.random.default_rng(seed))
+    # Shuffled, or the fits would look for time in the order of the pairs, and warn of it.
+    rows = np.random.default_rng(seed).permutation(len(x))[:_MAX_ROWS]
     x, y = x[rows], y[rows]
     if len(x) < _MIN_ROWS or np.ptp(x) == 0 or np.ptp(y) == 0:
         raise ValueError(f"x and y need at least {_MIN_ROWS} pairs, and neither may be constant.")

@@ -41,3 +41,10 @@ def test_tiny_tied_and_huge_samples_get_a_finite_score(x):
 def test_refusals(y, message):
     with pytest.raises(ValueError, match=message):
         causal_direction(np.arange(30), y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_pairs_in_time_order_get_their_direction_and_no_warning():
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    y = x**2 + 0.5 * np.sin(np.arange(600) / 30) + 0.1 * noise
+    assert causal_direction(x, y, random_state=0).direction == "x->y"
