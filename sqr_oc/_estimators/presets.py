@@ -107,7 +107,7 @@ PRESETS = {
     ),
     # A specialist's errors are mostly those of its groups or periods, which no model can learn.
     "lean": Preset(
-        Growth(steps=0.35, batch=0.5),
+        Growth(steps=0.35),
         (
             *_BAYESIAN[:2],
             Ridge(when=(_enough,)),

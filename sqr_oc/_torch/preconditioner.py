@@ -12,6 +12,7 @@ _MEMORY = 0.9
 # preconditioning them would let the network fit the noise before the plain trends.
 _DAMPING = 0.15
 _EARLY_DAMPING = 4000.0
+# In steps. Half as often saves a tenth of the time, and costs about 0.5% of CRPS on new rows.
 _LOOK_EVERY = 2
 _INVERT_EVERY = 16
 # Beyond this, preconditioning the long side of an oblong matrix costs more than the layer itself.

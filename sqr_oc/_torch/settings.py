@@ -72,7 +72,6 @@ class Growth:
 
     width: int = 1
     steps: float = 1.0
-    batch: float = 1.0
     members: int = 1
     rate: float = 1.0
     whole: int = 0  # further members, as a multiple too, that hold no rows out
@@ -87,7 +86,6 @@ class Growth:
             settings,
             hidden_layer_sizes=tuple(sizes),
             steps=round(settings.steps * self.steps),
-            batch_size=math.ceil(settings.batch_size * self.batch),
             learning_rate=settings.learning_rate * self.rate,
             noise=settings.noise * self.noise,
             patient=self.patient,
