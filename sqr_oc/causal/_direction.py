@@ -38,7 +38,7 @@ def causal_direction(x: ArrayLike, y: ArrayLike, random_state: Any = None) -> Ca
     """Guess whether x causes y or y causes x, from paired observations of the two.
 
     This is experimental. Its weights were fitted to generated pairs and to real ones with
-    model-labelled directions, and on other real pairs it is wrong about three times in ten.
+    model-labelled directions, and on other real pairs it is wrong about one time in three.
 
     Each variable's quantiles are learned from the other, and pinball losses are integrated over
     the levels. The true direction tends to leave less loss, and noise of one shape whatever the
