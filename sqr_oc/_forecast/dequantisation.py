@@ -8,8 +8,8 @@ the draws follow a logistic distribution whose location and scale are fitted to 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
-from sklearn.preprocessing import scale as standardised
 
+from sqr_oc._data.scaling import centre_and_scale
 from sqr_oc._support.chunks import sample_rows
 
 _LOGISTIC = 1 / np.log(4)  # the scale at which its mean absolute value is 1
@@ -25,8 +25,10 @@ def dequantised(
     """A draw from `low` to `high` for each row of X. The ends are of order 1, or `low` is -inf."""
     if (low == high).all():
         return low
-    X = np.c_[np.ones(len(X)), standardised(np.nan_to_num(X)).clip(-_FEATURE, _FEATURE)]
-    rows = sample_rows(len(X), _MOST_ROWS, np.random.default_rng(0))
+    X, rows = np.nan_to_num(X), sample_rows(len(X), _MOST_ROWS, np.random.default_rng(0))
+    centres, scales = np.transpose([*map(centre_and_scale, X[rows].T)])
+    X = (X - centres) / np.where(scales > 0, scales, np.inf)
+    X = np.c_[np.ones(len(X)), X.clip(-_FEATURE, _FEATURE)]
     upper = high[rows].clip(-_END, _END)
     lower = np.minimum(low[rows].clip(-2 * _END, _END), upper - _WIDTH)
     fitted = minimize(

@@ -18,10 +18,13 @@ def test_the_draws_have_the_distribution_that_rounding_and_a_floor_hid():
     assert stats.kstest(truth.cdf(draws), "uniform").statistic < 0.04
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(5))
 def test_a_draw_is_finite_and_in_its_interval_however_far_out(seed):
     rng = np.random.default_rng(seed)
-    X = np.c_[rng.standard_cauchy(200), np.full(200, np.nan), np.ones(200)]
+    X = np.c_[
+        rng.standard_cauchy(200), np.full(200, np.nan), np.ones(200), 1.7e15 + rng.random(200)
+    ]
     high = rng.standard_cauchy(200) ** 3
     low = high - rng.choice([0, 1e-9, 1, np.inf], 200)
     draws = dequantised(X, low, high, rng.random(200))
