@@ -90,7 +90,7 @@ class Held:
     @cached_property
     def query(self) -> Query:
         """These rows, as a step meets new ones."""
-        return Query(self.rows.inputs.take(self.index), self.rows.encoder, self.model)
+        return self._query_at(self.index)
 
     @cached_property
     def limits(self) -> np.ndarray:
@@ -132,9 +132,7 @@ class Held:
 
     def draft_at(self, index: np.ndarray) -> Draft:
         """Any rows' distributions under the steps so far, from the model that trained on them."""
-        return drafted(
-            Query(self.rows.inputs.take(index), self.rows.encoder, self.model), self.steps
-        )
+        return drafted(self._query_at(index), self.steps)
 
     def gain(self, draft: Draft) -> float:
         """About the factor by which the level map will scale this draft's spread.
@@ -166,6 +164,9 @@ class Held:
         """Minus the rows' log likelihood, as Laplace errors whose common scale is still free."""
         sizes = np.abs(draft.chain.inverse(self.points, "right")).clip(max=_WILD)
         return len(self) * float(np.log(sizes.mean() + 1e-12) + np.mean(np.log(draft.stretch)))
+
+    def _query_at(self, index: np.ndarray) -> Query:
+        return Query(self.rows.inputs.take(index), self.rows.encoder, self.model)
 
     @cached_property
     def _order(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from sqr_oc._calibration.level_map import effective_sizes
 from sqr_oc._calibration.protocol import Draft, Query, Step
 from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import effective_size
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
@@ -99,14 +100,14 @@ class Tails(Step):
             return None
         if not len(held) or (earlier and len(held.rows) < held.n_seen / 8):
             return earlier
-        count = _effective_rows(held.weights)
+        count = effective_size(held.weights)
         sizes = effective_sizes(held, _probits(draft, held.y, held.rng))
         y, weights = held.y, held.weights * min(count, (sizes or [count])[-1]) / held.weights.sum()
         size = min(len(held.rows), _MOST_ROWS, _MOST_CELLS // held.rows.cells.shape[1])
         if size >= 2 * ROWS_IN_ALL and _errs_alike_in_training(held):
             index = sample_rows(len(held.rows), size, held.rng)
             draft, y, weights = held.draft_at(index), held.y_at(index), held.rows.weights[index]
-            weights = weights * _effective_rows(weights) / weights.sum()
+            weights = weights * effective_size(weights) / weights.sum()
         fit = partial(
             Tail.fit,
             stretch=np.broadcast_to(draft.stretch, (len(y), 1))[:, 0],
@@ -138,11 +139,6 @@ def _errs_alike_in_training(held: Held) -> bool:
 def _probits(draft: Draft, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     low, high = (draft.chain.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
     return break_ties(low, high, rng)
-
-
-def _effective_rows(weights: np.ndarray) -> float:
-    """Kish's effective sample size."""
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def _threshold_and_span(body: Map, start: float) -> tuple[np.ndarray, np.ndarray]:

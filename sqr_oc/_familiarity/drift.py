@@ -11,6 +11,7 @@ from scipy.stats import hypergeom
 from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.splits import Splits
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import effective_size
 from sqr_oc._support.chunks import sample_rows
 
 _ROWS = 10_000
@@ -69,9 +70,7 @@ class Baseline:
             links[:, j] = [_correlation(passed, labels) for labels in (units, *periods)]
         span = 0.0 if times is None else float(np.ptp(times))
         sizes = _mean_size(splits.units), _mean_size(units)
-        weighted = (
-            (by_weight, weights.sum() ** 2 / (weights @ weights)) if np.ptp(weights) else None
-        )
+        weighted = (by_weight, effective_size(weights)) if np.ptp(weights) else None
         return cls(marks, shares, len(rows), *sizes, links[0], links[1:], span, weighted)
 
     def test(

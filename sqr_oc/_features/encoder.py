@@ -84,6 +84,11 @@ class Encoder:
         return np.array([*(column.idle for column in self.columns), False])[self.owners]
 
     @property
+    def unbinned(self) -> np.ndarray:
+        """Flags the features for models other than networks: no bins, and none that are idle."""
+        return (self.kinds != "bin") & ~self.idle
+
+    @property
     def signs(self) -> tuple[int, ...]:
         """For each feature, 1 or -1 if predictions must rise or fall with it, and else 0."""
         directions = np.array([*(column.direction for column in self.columns), 0])[self.owners]

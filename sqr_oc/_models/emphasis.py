@@ -49,7 +49,7 @@ def _cross_fitted(
     rows: Rows, y: np.ndarray, splits: Splits, rng: np.random.Generator
 ) -> np.ndarray:
     """What a forest of the other half of the units predicts for each row."""
-    used = np.flatnonzero((rows.encoder.kinds != "bin") & ~rows.encoder.idle)
+    used = np.flatnonzero(rows.encoder.unbinned)
     forest = ExtraTreesRegressor(
         _TREES, min_samples_leaf=_LEAF, max_features=min(len(used), _FEATURES), random_state=0
     )

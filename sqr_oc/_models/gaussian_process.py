@@ -124,7 +124,7 @@ def _inputs(rows: Rows) -> np.ndarray:
     encoder = rows.encoder
     shown = [0 < one.n_categories == len(one.indicators) for one in encoder.columns]
     repeated = (encoder.kinds == "mean") & np.array([*shown, False])[encoder.owners]
-    return np.flatnonzero((encoder.kinds != "bin") & ~repeated & ~encoder.idle)
+    return np.flatnonzero(encoder.unbinned & ~repeated)
 
 
 def _kernel(logs: np.ndarray, columns: np.ndarray, is_smooth: bool) -> Kernel:

@@ -47,7 +47,7 @@ class Grower:
         replaced = (encoder.kinds == "indicator") & np.isin(
             encoder.owners, encoder.owners[encoder.kinds == "mean"]
         )
-        return np.flatnonzero((encoder.kinds != "bin") & ~replaced & ~encoder.idle)
+        return np.flatnonzero(encoder.unbinned & ~replaced)
 
     @cached_property
     def index(self) -> np.ndarray:

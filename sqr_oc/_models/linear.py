@@ -34,7 +34,7 @@ def ridge_lines(
     The first sets each have `held` rows, which choose the penalty. Without any, the lines are 0.
     """
     encoder, targets = rows.encoder, rows.targets().middle
-    used = np.flatnonzero((encoder.kinds != "bin") & ~encoder.idle)
+    used = np.flatnonzero(encoder.unbinned)
     lines = np.zeros((len(_PENALTIES), len(trains), len(encoder.gates) + 1, targets.shape[1]))
     if len(used) > _MOST_FEATURES or not any(held):
         return lines[0]

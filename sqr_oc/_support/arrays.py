@@ -37,3 +37,8 @@ def count_at_most(values: Any, limits: np.ndarray) -> Any:
     n, width = len(values), len(limits) + 1
     places = limits.searchsorted(values) + width * np.arange(n)[:, None]
     return np.bincount(places.ravel(), minlength=n * width).reshape(n, width)[:, :-1].cumsum(axis=1)
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights))
