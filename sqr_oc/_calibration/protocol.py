@@ -11,6 +11,7 @@ from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._support.arrays import dense
+from sqr_oc._support.chunks import by_chunks
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
@@ -48,14 +49,23 @@ class Draft:
         """Scale each row's spread, add a normal error's variance, and move it. Each is `(n, 1)`."""
         knots, values = self.quantiles.knots, self.quantiles.values
         middle = len(knots) // 2
-        median = values[:, [middle]]
-        spread = np.sqrt(np.square(factor * (values - median)) + variance * knots**2)
         # The spread is compared at the knots nearest one standard deviation.
         k = middle + 1 + int(np.abs(knots[middle + 1 :] - 1).argmin())
-        before = values[:, [k]] - values[:, [-1 - k]]
-        stretch = (spread[:, [k]] + spread[:, [-1 - k]]) / np.maximum(before, 1e-12)
-        rows = PiecewiseLinear(knots, median + shift + np.sign(knots) * spread)
-        return Draft(Chain((rows,)), self.stretch * np.maximum(stretch, 1e-12))
+
+        def values_and_stretch(rows: slice) -> np.ndarray:
+            old, added, moved, times = (
+                one[rows] if getattr(one, "shape", ()) else one
+                for one in (values, variance, shift, factor)
+            )
+            median = old[:, [middle]]
+            spread = np.sqrt(np.square(times * (old - median)) + added * knots**2)
+            before = old[:, [k]] - old[:, [-1 - k]]
+            stretch = (spread[:, [k]] + spread[:, [-1 - k]]) / np.maximum(before, 1e-12)
+            return np.hstack([median + moved + np.sign(knots) * spread, stretch])
+
+        found = by_chunks(values_and_stretch, len(values), len(knots))
+        rows = PiecewiseLinear(knots, found[:, :-1])
+        return Draft(Chain((rows,)), self.stretch * np.maximum(found[:, -1:], 1e-12))
 
     def before(self, *maps: Map) -> "Draft":
         """With maps of the probit in front."""
