@@ -13,7 +13,7 @@ LAYERS = ("stage3", "features")
 PAPER_SPLIT = (4, 1, 7, 5, 3)
 SPLITS = (PAPER_SPLIT, (0, 2, 5, 8, 9), (1, 3, 6, 7, 8))
 # The epochs on the paper's split, and on the other two.
-EPOCHS = {"mnist": (3, 2), "fashion": (20, 5), "cifar10": (30, 5), "svhn": (14, 5)}
+EPOCHS = {"mnist": (3, 2), "fashion": (44, 5), "cifar10": (44, 5), "svhn": (14, 5)}
 
 
 @dataclass

@@ -112,7 +112,8 @@ def _augment(images: Tensor, flip: bool, deep: bool) -> Tensor:
 def trained(path: Path, images: Tensor, labels: Tensor, epochs: int, flip: bool) -> nn.Sequential:
     """Fit `network` with one cycle of SGD. Each epoch is saved at `path`, and resumed from there.
 
-    From `DEEP_EPOCHS` on the network is the deep one, and its products are in bfloat16.
+    From `DEEP_EPOCHS` on the network is the deep one. It trains in float32, as bfloat16 takes
+    14 times as long on a CPU that has no instructions for it.
     """
     torch.manual_seed(0)
     deep = epochs >= DEEP_EPOCHS
@@ -131,9 +132,7 @@ def trained(path: Path, images: Tensor, labels: Tensor, epochs: int, flip: bool)
     for epoch in range(done, epochs):
         for rows in orders[epoch]:
             optimiser.zero_grad()
-            with torch.autocast("cpu", enabled=deep):
-                loss = F.cross_entropy(model(_augment(images[rows], flip, deep)), labels[rows])
-            loss.backward()
+            F.cross_entropy(model(_augment(images[rows], flip, deep)), labels[rows]).backward()
             optimiser.step()
             schedule.step()
         saved = epoch + 1, torch.get_rng_state(), [part.state_dict() for part in parts]
