@@ -31,7 +31,7 @@ def quality(model: SQRRegressor) -> dict[str, float]:
 def whole(shape: tuple[int, int], threads: int) -> dict[str, float]:
     """Fit and predict in a process of its own, whose peak memory includes Python and torch."""
     torch.set_num_threads(threads)
-    SQRRegressor(max_iter=1).fit(*friedman(100, 0))
+    SQRRegressor(max_iter=1, effort="fast").fit(*friedman(100, 0))
     X, y = friedman(shape[0], 0, shape[1])
     start = time.perf_counter()
     model = SQRRegressor(random_state=0).fit(X, y)
@@ -57,7 +57,7 @@ def growth() -> None:
         model.fit(X, y, **given)
         seconds = time.perf_counter() - start
         tracemalloc.start()
-        model.set_params(max_iter=1, batch_size=2048).fit(X, y, **given)
+        model.set_params(max_iter=1, effort="fast", batch_size=2048).fit(X, y, **given)
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         return {"s": seconds, "MB": peak}
@@ -107,7 +107,7 @@ def main() -> None:
     options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     args = options.parse_args()
     torch.set_num_threads(args.threads)
-    SQRRegressor(max_iter=1).fit(*friedman(100, 0))  # imports are not part of a fit
+    SQRRegressor(max_iter=1, effort="fast").fit(*friedman(100, 0))  # imports are not part of a fit
     for part in args.parts:
         parts[part]()
 

@@ -37,7 +37,7 @@ def fit(method: str, X: np.ndarray, y: np.ndarray, seed: int) -> Score:
         return OrthonormalCertificateDetector(random_state=seed).fit(X).score_samples
     if method == "regressor":
         # Its certificates do not depend on its weights, so one epoch is enough.
-        return SQRRegressor(max_iter=1, random_state=seed).fit(X, y).score_samples
+        return SQRRegressor(max_iter=1, effort="fast", random_state=seed).fit(X, y).score_samples
     scale = StandardScaler().fit(X).transform
     score = {
         "1-NN": nearest_neighbour,

@@ -101,7 +101,9 @@ def main() -> None:
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     with threadpool_limits(args.threads):
-        SQRRegressor(max_iter=1).fit(*friedman(100, 0))  # imports are not part of a fit
+        SQRRegressor(max_iter=1, effort="fast").fit(
+            *friedman(100, 0)
+        )  # imports are not part of a fit
         for part in args.parts:
             parts[part](args)
 

@@ -115,7 +115,9 @@ def main() -> None:
                 records.run(survival, table=table, method=method)
         show("Five folds", records.frame().set_index(["table", "method"]))
     if "several" in args.parts:
-        SQRRegressor(max_iter=1).fit(np.eye(9), np.arange(9))  # imports are not part of a fit
+        SQRRegressor(max_iter=1, effort="fast").fit(
+            np.eye(9), np.arange(9)
+        )  # imports are not part of a fit
         records = Records(args.results / "several.jsonl")
         for table in ["generated", "ames", "weather"]:
             records.run(several, table=table)

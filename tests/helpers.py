@@ -17,7 +17,13 @@ from sqr_oc import (
 )
 
 ROOT = Path(__file__).parents[1]
-QUICK = {"hidden_layer_sizes": (16, 16), "n_members": 2, "max_iter": 10, "batch_size": 100}
+QUICK = {
+    "hidden_layer_sizes": (16, 16),
+    "effort": "fast",
+    "n_members": 2,
+    "max_iter": 10,
+    "batch_size": 100,
+}
 
 
 def quick(kind=SQRRegressor, **settings):

@@ -70,8 +70,9 @@ def test_a_fit_across_workers_matches_one_process(client, monkeypatch):
     table, fresh = shops(8000, 0), shops(4000, 1)
     table.loc[7999, ["town", "size"]] = "Derby", np.nan  # in one row, which the sample lacks
     lazy, y = dd.from_pandas(table, npartitions=5), fresh.pop("y")
-    spread = quick(max_iter=8).fit(lazy.drop(columns="y"), lazy["y"])
-    alone = quick(max_iter=8).fit(table.drop(columns="y"), table["y"])
+    # The groups' mixed model sees only the sample, and this compares the training.
+    spread = quick(max_iter=8, dependence="none").fit(lazy.drop(columns="y"), lazy["y"])
+    alone = quick(max_iter=8, dependence="none").fit(table.drop(columns="y"), table["y"])
     assert spread.columns_ == alone.columns_
     assert crps(y, spread.predict_distribution(fresh)) < 1.02 * crps(
         y, alone.predict_distribution(fresh)

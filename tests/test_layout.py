@@ -7,9 +7,8 @@ from tests.helpers import ROOT, run_python
 
 LAYERS = [
     *("exceptions", "_persistence", "_support", "distributions", "_data", "_targets"),
-    *("_features", "_models", "_calibration"),
+    *("_features", "_models", "_familiarity", "_uncertainty", "_calibration", "_tasks"),
     *(
-        "_familiarity",
         "nn",
         "_torch",
         "_forecast",

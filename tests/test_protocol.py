@@ -1,4 +1,4 @@
-"""A new encoder, member or calibration step is one class and one registration.
+"""A new encoder, member, term or calibration step is one class and one registration.
 
 Each of these is then fitted, saved, loaded and exported, with no other change to the package.
 """
@@ -16,6 +16,9 @@ from sqr_oc._features import encoder
 from sqr_oc._features.protocol import ColumnEncoder
 from sqr_oc._models.trial import Candidate, Member, values_of
 from sqr_oc._persistence import saved_as
+from sqr_oc._uncertainty import model as uncertainty
+from sqr_oc._uncertainty.protocol import Term
+from sqr_oc.distributions._maps import Affine
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 from tests.test_serving import LEVELS, run
@@ -62,18 +65,28 @@ class LeastSquares(Member):
 
 @saved_as("test_margin")
 @dataclass
-class Margin(Step):
+class Margin(Term):
     variance: float
 
     @classmethod
+    def fit(cls, context):
+        return cls(context.signal)
+
+    def apply(self, effect, rows):
+        return effect.plus(variance=self.variance * (rows.cells[:, [2]] > 0))
+
+
+@saved_as("test_offset")
+@dataclass
+class Offset(Step):
+    amount: float
+
+    @classmethod
     def fit(cls, held, draft):
-        return cls(float(held.points.var()))
+        return cls(100.0)
 
     def apply(self, draft, query):
-        return draft.widened(self.variance * (query.inputs.cells[:, [2]] > 0))
-
-    def apply_held_out(self, draft, held):
-        return draft
+        return draft.then(Affine(self.amount, 1.0))
 
 
 def fitted(y):
@@ -99,6 +112,12 @@ def test_a_member(monkeypatch):
 
 
 def test_a_calibration_step(monkeypatch):
-    monkeypatch.setattr("sqr_oc._estimators.plan.STEPS", [Margin, *predictor.STEPS])
+    before = fitted(3 * X[:, 0]).predict(X_NEW)
+    monkeypatch.setattr("sqr_oc._tasks.regression.STEPS", [*predictor.STEPS, Offset])
+    np.testing.assert_allclose(fitted(3 * X[:, 0]).predict(X_NEW), before + 100)
+
+
+def test_a_term_of_the_uncertainty(monkeypatch):
+    monkeypatch.setattr(uncertainty, "TERMS", [*uncertainty.TERMS, Margin])
     widths = np.ptp(fitted(3 * X[:, 0]).predict_interval(X_NEW, 0.8), axis=1)
     assert np.median(widths[X_NEW[:, 2] > 0]) > 2 * np.median(widths[X_NEW[:, 2] < 0])

@@ -108,7 +108,7 @@ def test_onnx_widens_for_a_missing_value_as_the_model_does():
 @pytest.mark.parametrize("cuts", [[14], [13, 15]])
 def test_onnx_gives_a_classifiers_probabilities(cuts):
     (X, y), (X_new, _) = table(400), table(50, seed=1)
-    model = quick(SQRClassifier, max_iter=None).fit(X, np.digitize(y, cuts))
+    model = quick(SQRClassifier, effort="auto", max_iter=None).fit(X, np.digitize(y, cuts))
     np.testing.assert_allclose(run(model, X_new, None), model.predict_proba(X_new), 1e-6, 1e-9)
 
 

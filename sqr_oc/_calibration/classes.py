@@ -1,30 +1,29 @@
 """From a model's logits to calibrated probabilities, and from those to prediction sets."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.links import RowLinks
-from sqr_oc._calibration.probing import ColumnMoments
-from sqr_oc._calibration.specialist import GroupRows, Specialist, served
+from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._data.splits import ROWS_IN_ALL
-from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
+from sqr_oc._models.blend import LinkStacker
 from sqr_oc._models.layers import softmax
-from sqr_oc._models.linked import LinkStacker
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.arrays import dense
 from sqr_oc._support.chunks import by_chunks, sample_rows
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import Multinomial
+from sqr_oc._uncertainty.protocol import Effect
 from sqr_oc.exceptions import CalibrationWarning
 
 _INTERCEPT_ROWS = 10_000
+_UNLIKE = 0.1  # the variance of a logit at which a row is half unlike the held-out ones
 
 
 @saved_as("class_scores")
@@ -56,51 +55,17 @@ class ClassScores:
             )
 
 
-@saved_as("class_predictor")
-@dataclass
-class ClassPredictor:
-    """From cells to probabilities. Far from the training rows, they tend to the classes' shares."""
-
-    encoder: Encoder
-    model: Model
-    sharpness: float  # 1 / temperature
-    intercepts: np.ndarray
-    shares: np.ndarray
-    least: float  # of any probability: that of half a row in all those seen
-    moments: ColumnMoments
-    limit: float  # the squared Mahalanobis distance up to which the model is trusted in full
-    held_out: ClassScores
-
-    def probabilities(self, inputs: Inputs) -> np.ndarray:
-        """`(n, classes)`."""
-        return by_chunks_in_threads(
-            lambda rows: self._of(inputs.take(rows)), len(inputs.cells), self.model.row_cost
-        )
-
-    def calibrated(self, logits: np.ndarray, trust: Any = 1.0) -> np.ndarray:
-        """The probabilities for a model's logits."""
-        found = (
-            trust * softmax(self.sharpness * logits + self.intercepts) + (1 - trust) * self.shares
-        )
-        return found + self.least * (1 - len(self.shares) * found)
-
-    def _of(self, inputs: Inputs) -> np.ndarray:
-        cells, trust = dense(inputs.cells), 1.0
-        if len(self.moments.columns) and self.limit:
-            trust = np.sqrt(self.limit / np.maximum(_distances(self.moments, cells), self.limit))
-        logits = self.model.values(self.encoder.transform(cells, inputs.derived))
-        return self.calibrated(logits, trust)
-
-
-@saved_as("class_output")
+@saved_as("classes")
 @dataclass
 class ClassOutput:
     """What `Output` is for a numeric target."""
 
     codings: list[TargetCoding]
-    predictor: ClassPredictor
-    links: RowLinks = field(default_factory=RowLinks)
-    specialists: list[Specialist] = field(default_factory=list)
+    predictor: Predictor
+    sharpness: float  # 1 / temperature
+    intercepts: np.ndarray
+    least: float  # of any probability: that of half a row in all those seen
+    held_out: ClassScores
 
     @property
     def model(self) -> Model:
@@ -108,20 +73,52 @@ class ClassOutput:
         return self.predictor.model
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
-        """`(n, classes)`, each row from the predictor that suits it."""
-        return self._by_row(inputs.cells, lambda predictor: predictor.probabilities(inputs))
+        """`(n, classes)`."""
+        return self._by_rows(
+            inputs, lambda logits, effect: self.calibrated(logits + effect.shift, effect)
+        )
 
-    def thresholds(self, cells: np.ndarray, level: float) -> np.ndarray:
-        """The least probability at which a class enters each row's set."""
+    def calibrated(self, logits: Any, effect: Effect) -> Any:
+        """The probabilities for logits that have these variances.
+
+        Their mean under the first is a softmax at a higher temperature (MacKay, 1992). Under the
+        epistemic one they tend to the classes' shares.
+        """
+        usual = np.log([coding.ties.centre for coding in self.codings])
+        logits = (self.sharpness * logits + self.intercepts) * self._kept(effect.variance)
+        found = softmax(usual + self._kept(effect.epistemic) * (logits - usual))
+        return found + self.least * (1 - len(self.codings) * found)
+
+    def thresholds(self, inputs: Inputs, level: float, conformal: ClassScores | None) -> np.ndarray:
+        """The least probability at which a class enters each row's set.
+
+        One threshold suits rows like those that set it. As far as a row is unlike them, its set
+        must also hold `level` of its own probability. A set only grows by that, so a proof holds.
+        """
+
+        def needed(logits: np.ndarray, effect: Effect) -> np.ndarray:
+            variance = effect.variance + effect.epistemic
+            ordered = -np.sort(-self.calibrated(logits + effect.shift, effect))
+            short = ordered.cumsum(axis=1)[:, :-1] < level * variance / (variance + _UNLIKE)
+            return np.take_along_axis(ordered, short.sum(axis=1, keepdims=True), axis=1) * (
+                1 - 1e-9
+            )
+
+        usual = (conformal or self.held_out).thresholds(level, len(self.codings))
+        return np.minimum(usual, self._by_rows(inputs, needed))
+
+    def _kept(self, variance: Any) -> Any:
+        """The factor on the logits. A difference of two has 2k / (k - 1) times their variance."""
         k = len(self.codings)
-        return self._by_row(cells, lambda predictor: predictor.held_out.thresholds(level, k))
+        return 1 / np.sqrt(1 + np.pi / 4 * k / (k - 1) * self.sharpness**2 * variance)
 
-    def _by_row(self, cells: Any, answer: Any) -> np.ndarray:
-        found = answer(self.predictor)
-        for specialist, own in zip(self.specialists, served(self.specialists, cells), strict=True):
-            if own.any():
-                found = np.where(own, answer(specialist.predictor), found)
-        return found
+    def _by_rows(self, inputs: Inputs, answer: Callable[[Any, Effect], Any]) -> np.ndarray:
+        own = self.predictor
+        return by_chunks_in_threads(
+            lambda rows: answer(*own.uncertainty.read(inputs.take(rows), own.encoder, own.model)),
+            len(inputs.cells),
+            own.model.row_cost,
+        )
 
 
 def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -> ClassOutput:
@@ -130,32 +127,20 @@ def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -
     y, sharpness = family.observed(rows.coded.middle[held.index]), 1.0
     if correct and len(held):
         sharpness = LinkStacker(family, y, held.weights).fit([held.values], [1])[0].sharpness
-    if earlier:
-        moments, limit = earlier.predictor.moments, earlier.predictor.limit
-    else:
-        moments = held.probe.moments
-        limit = 2 * float(_distances(moments, held.probe.sample).max(initial=0))
-    predictor = ClassPredictor(
-        rows.encoder,
-        held.model,
+    output = ClassOutput(
+        rows.codings,
+        Predictor(rows.encoder, held.model, held.uncertainty, []),
         sharpness,
         _intercepts(held, sharpness) if correct and not earlier else np.zeros(y.shape[1]),
-        family.centre,
         0.5 / (held.n_seen + y.shape[1]),
-        moments,
-        0.0 if any(rows.encoder.signs) else limit,
-        ClassScores(np.empty(0), np.empty(0)),
+        earlier.held_out if earlier else ClassScores(np.empty(0), np.empty(0)),
     )
-    before = earlier.predictor.held_out if earlier else predictor.held_out
-    scores = (predictor.calibrated(held.values) * y).sum(axis=1)
-    predictor.held_out = ClassScores(
-        np.r_[before.scores, scores][-ROWS_IN_ALL:],
-        np.r_[before.weights, held.weights][-ROWS_IN_ALL:],
+    scores = (output.calibrated(held.values, held.query.effect) * y).sum(axis=1)
+    output.held_out = ClassScores(
+        np.r_[output.held_out.scores, scores][-ROWS_IN_ALL:],
+        np.r_[output.held_out.weights, held.weights][-ROWS_IN_ALL:],
     )
-    if not earlier:
-        return ClassOutput(rows.codings, predictor)
-    kept = [s for s in earlier.specialists if isinstance(s.serves, GroupRows) and s.serves.new]
-    return replace(earlier, predictor=predictor, specialists=kept)
+    return output
 
 
 def _intercepts(held: Held, sharpness: float) -> np.ndarray:
@@ -169,12 +154,6 @@ def _intercepts(held: Held, sharpness: float) -> np.ndarray:
     )
     observed = Multinomial.of(rows.codings).observed(rows.coded.middle[index])
     return np.log((rows.weights[index] @ observed + 1) / (rows.weights[index] @ expected + 1))
-
-
-def _distances(moments: ColumnMoments, cells: Any) -> Any:
-    z = moments.standardised(cells)
-    z = np.where(np.isnan(z), 0.0, z)
-    return (z @ moments.precision * z).sum(axis=1, keepdims=True)
 
 
 def _threshold(scores: np.ndarray, weights: np.ndarray, level: float) -> float:

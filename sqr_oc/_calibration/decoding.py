@@ -36,8 +36,7 @@ class Bounds(Step):
     @classmethod
     def fit(cls, held: Held, draft: Draft) -> Self | None:
         target = held.target
-        has_tails = not (target.by_likelihood or target.is_constant)
-        return cls(target.bounds) if has_tails and target.bounds else None
+        return cls(target.bounds) if target.bounds and not target.is_constant else None
 
     def apply(self, draft: Draft, query: Query) -> Draft:
         return draft.then(*self.maps)

@@ -5,7 +5,6 @@ What the model does not know of a row's rate gives a part that grows with its sq
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +12,8 @@ from scipy.optimize import brentq, minimize, minimize_scalar
 from scipy.special import ndtri
 from scipy.stats import nbinom
 
-from sqr_oc._calibration.extrapolation import Extrapolation
 from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.missing_numbers import MissingNumbers
 from sqr_oc._calibration.protocol import Draft, Query, Step
-from sqr_oc._calibration.unknown_labels import UnknownLabels
 from sqr_oc._persistence import saved_as
 from sqr_oc._targets.families import LOG_LIMIT, are_counts
 from sqr_oc.distributions._chain import Chain
@@ -27,40 +23,14 @@ from sqr_oc.distributions._totals import Hurdle, NegativeBinomial, exp_mean
 
 _KNOTS = np.array([-1.0, 0.0, 1.0])
 _MOST_DOUBT = 2.0  # in the standard deviation of a log rate
+_WIDEST = 1.5  # a variance beyond which, around one mean, a 90% interval would narrow again
 _FEWEST_FOR_TAIL, _TAIL_START = 50, 1.28
 
 
-class HeldTotals(Held):
-    """Held-out rows whose coded target is a rate, and whose weight has their exposure in it."""
-
-    @cached_property
-    def exposures(self) -> np.ndarray:
-        """Their exposures."""
-        return _exposures(self.query)[:, 0]
-
-    @cached_property
-    def y(self) -> np.ndarray:
-        return self._totals(self.index)
-
-    @cached_property
-    def counts(self) -> bool:
-        """Whether the target is a count."""
-        return are_counts(self._totals(slice(None)))
-
-    def misfit(self, draft: Draft) -> float:
-        """The last step fits the spread, so these rows ask for no more."""
-        return 0.0
-
-    def _totals(self, rows: Any) -> np.ndarray:
-        rates = self.target.decode.forward(self.rows.coded.middle[rows, 0])
-        totals = rates * self.rows.cells[rows, self.rows.encoder.columns.exposure]
-        return np.where(np.abs(totals - totals.round()) < 1e-7, totals.round(), totals).clip(min=0)
-
-
-@saved_as("log_rate")
+@saved_as("log_normal_rate")
 @dataclass
-class LogRate(Step):
-    """Gives the log rate a distribution, all but sure as yet, for the next steps to widen."""
+class LogNormalRate(Step):
+    """Gives the log of the mean rate, and one standard deviation of the log rate to each side."""
 
     corrects = False
 
@@ -69,7 +39,12 @@ class LogRate(Step):
         return cls()
 
     def apply(self, draft: Draft, query: Query) -> Draft:
-        return Draft.of(_KNOTS, draft.quantiles.values + 1e-6 * _KNOTS)
+        """Rates that vary between groups have a higher mean. Mere doubt leaves it as it is."""
+        variance, epistemic = query.effect.variance, query.effect.epistemic
+        logs = draft.quantiles.values + np.minimum(variance, _MOST_DOUBT**2) / 2
+        return Draft.of(
+            _KNOTS, logs + np.sqrt(variance + np.minimum(epistemic, _WIDEST) + 1e-12) * _KNOTS
+        )
 
 
 @saved_as("counts")
@@ -84,8 +59,8 @@ class Counts(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Any, draft: Draft) -> Self | None:
-        if not held.counts:
+    def fit(cls, held: Held, draft: Draft) -> Self | None:
+        if not are_counts(held.y_at(slice(None))):
             return None
         rate, means, weights = _balanced(held, draft)
 
@@ -122,13 +97,14 @@ class Amounts(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Any, draft: Draft) -> Self | None:
-        if held.counts:
+    def fit(cls, held: Held, draft: Draft) -> Self | None:
+        if are_counts(held.y_at(slice(None))):
             return None
         (rate, means, weights), positive = _balanced(held, draft), held.y > 0
         if not positive.any():
             raise ValueError("No held-out row has y above 0. Fit on more rows.")
-        exposures, relative = held.exposures, means / held.exposures / rate
+        exposures = _exposures(held.query)[:, 0]
+        relative = means / exposures / rate
         events, elasticity = _frequency(positive, exposures, relative, weights)
         chances, sizes = _sizes(events, exposures, relative**elasticity)
         logs, weights = np.log((held.y * chances / means)[positive]), weights[positive]
@@ -154,14 +130,7 @@ class Amounts(Step):
         return Draft(Chain((Hurdle(chances, scales, powers, self.shape),)), powers / usual)
 
 
-RATE_STEPS: list[type[Step]] = [
-    LogRate,
-    MissingNumbers,
-    UnknownLabels,
-    Extrapolation,
-    Counts,
-    Amounts,
-]
+RATE_STEPS: list[type[Step]] = [LogNormalRate, Counts, Amounts]
 
 
 def _exposures(query: Query) -> np.ndarray:
@@ -175,9 +144,10 @@ def _means(rate: float, draft: Draft, query: Query) -> tuple[np.ndarray, np.ndar
     return rate * np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT)) * _exposures(query), doubt
 
 
-def _balanced(held: HeldTotals, draft: Draft) -> tuple[float, np.ndarray, np.ndarray]:
+def _balanced(held: Held, draft: Draft) -> tuple[float, np.ndarray, np.ndarray]:
     """The rate at which the held-out means add up to y, those means, and the user's weights."""
-    relative, weights = _means(1.0, draft, held.query)[0][:, 0], held.weights / held.exposures
+    relative = _means(1.0, draft, held.query)[0][:, 0]
+    weights = held.weights / _exposures(held.query)[:, 0]
     rate = float(weights @ held.y / (weights @ relative)) or held.target.ties.centre
     return rate, rate * relative, weights / weights.mean()
 

@@ -14,8 +14,9 @@ from sqr_oc._calibration.held_out import Held
 from sqr_oc._calibration.protocol import Draft, Query, Step
 from sqr_oc._models.blend import Blend
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.chunks import by_chunks, chunks, sample_rows
+from sqr_oc._support.chunks import chunks, sample_rows
 from sqr_oc._targets.coding import TargetCoding
+from sqr_oc._uncertainty.groups import GroupEffects
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
@@ -36,24 +37,18 @@ class ValueMap(Step):
     def fit(cls, held: Held, draft: Draft) -> Self | None:
         # With declared splits the training rows are not like the new ones, and a batch has too few.
         unlike = held.censored.any() or held.earlier_steps or held.splits.dependence.declared
-        target, rows, model = held.target, held.rows, held.model
+        target, rows = held.target, held.rows
         if unlike or not len(held) or not len(target.decode.kinks()) or target.is_constant:
             return None
-        # Trees remember their training rows, so a blend is compared on the held-out ones.
-        remembers = isinstance(model, Blend)
+        # Trees and groups remember their training rows, so they are compared on the held-out ones.
+        remembers = isinstance(held.model, Blend) or held.uncertainty.term(GroupEffects)
         index = held.index if remembers else sample_rows(len(rows), _MOST_ROWS, held.rng)
         order = np.argsort(rows.targets().middle[index, 0])
         index = index[order]
         coded = rows.targets().middle[index, 0]
         if not len(cuts := _cuts(target, coded)):
             return None
-        if remembers:
-            predicted = draft.chain.select(order)
-        else:
-            values = by_chunks(
-                lambda part: model.values(rows.features(index[part])), len(index), model.row_cost
-            )
-            predicted = Chain((*draft.chain.maps[:-1], PiecewiseLinear(model.knots, values)))
+        predicted = draft.chain.select(order) if remembers else held.draft_at(index).chain
         shares = rows.weights[index] / rows.weights[index].sum()
         return cls(_matching(target, predicted, coded, shares, cuts))
 

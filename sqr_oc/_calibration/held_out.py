@@ -8,20 +8,17 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import ndtri
 
-from sqr_oc._calibration.probing import Probe
 from sqr_oc._calibration.protocol import Draft, Query, Step, drafted
+from sqr_oc._data.dataset import Contamination
 from sqr_oc._data.keys import mix
 from sqr_oc._data.splits import Splits
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.protocol import Learned, Model
 from sqr_oc._targets.coding import TargetCoding
-from sqr_oc._targets.losses import interval_nll, pinball
+from sqr_oc._uncertainty.model import Uncertainty
+from sqr_oc._uncertainty.protocol import Effect
 
 Kind = TypeVar("Kind", bound=Step)
-_LEVELS = np.arange(1, 20) / 20
-_WINDOW = np.array([-0.025, 0.025])  # an exact target counts as this range in a likelihood
-_FEWEST_FOR_GAIN = 20
-_WILD = 6.0  # a probit beyond this counts as this in `misfit`
 # On a fresh row, the members' mean squared error is the ensemble's plus their variance. A held-out
 # row understates that variance, since all members but one trained on it. This factor, and the cap
 # below, were fitted on inner splits of the ten tables and the tuning suite.
@@ -38,7 +35,10 @@ class Held:
     learned: Learned
     rows: Rows  # with one target selected
     splits: Splits
+    uncertainty: Uncertainty
+    effect: Effect  # on the held-out rows, split by split
     censored: np.ndarray
+    outliers: Contamination | None
     n_seen: int
     earlier_steps: Sequence[Step]  # of the last call of `partial_fit`
     rng: np.random.Generator
@@ -69,8 +69,9 @@ class Held:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """What they get from models that did not train on them."""
-        return np.concatenate([part.values for part in self.learned.held_out])[self._order]
+        """What they get from models that did not train on them, moved by the terms."""
+        values = np.concatenate([part.values for part in self.learned.held_out])
+        return (values + self.effect.take(slice(len(values))).shift)[self._order]
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -90,7 +91,8 @@ class Held:
     @cached_property
     def query(self) -> Query:
         """These rows, as a step meets new ones."""
-        return self._query_at(self.index)
+        inputs, effect = self.rows.inputs.take(self.index), self.effect.take(self._order)
+        return Query(inputs, self.rows.encoder, self.model, effect, self.uncertainty.scale)
 
     @cached_property
     def limits(self) -> np.ndarray:
@@ -109,11 +111,6 @@ class Held:
         return self.y_at(self.index)
 
     @cached_property
-    def probe(self) -> Probe:
-        """The model on altered training rows."""
-        return Probe(self.model, self.rows, self.rng)
-
-    @cached_property
     def shrinkage(self) -> float:
         """A member errs more than its ensemble, whose intervals would else be too wide.
 
@@ -124,25 +121,26 @@ class Held:
             return 1.0
         errors = self.points[:, 0] - self.values[:, len(self.model.knots) // 2]
         share = _trimmed_mean(self.disagreement) / max(_trimmed_mean(errors**2), 1e-300)
+        share *= np.mean(np.square(self.effect.retained))
         return float(np.sqrt(1 - min(_UNDERSTATEMENT * share, _MOST_REMOVED)))
 
-    def y_at(self, index: np.ndarray) -> np.ndarray:
-        """Any rows' targets in the units of y."""
-        return self.target.decode.forward(self.rows.targets().middle[index].T)[0]
+    def y_at(self, index: np.ndarray | slice) -> np.ndarray:
+        """Any rows' targets in the units of y. A rate's is its total over the row's exposure."""
+        y = self.target.decode.forward(self.rows.targets().middle[index].T)[0]
+        if (exposure := self.rows.encoder.columns.exposure) is None:
+            return y
+        totals = y * self.rows.cells[index, exposure]
+        return np.where(np.abs(totals - totals.round()) < 1e-7, totals.round(), totals).clip(min=0)
 
     def draft_at(self, index: np.ndarray) -> Draft:
         """Any rows' distributions under the steps so far, from the model that trained on them."""
-        return drafted(self._query_at(index), self.steps)
+        parts = self.rows.encoder, self.model, self.uncertainty, self.steps
+        return drafted(self.rows.inputs.take(index), *parts)
 
     def gain(self, draft: Draft) -> float:
-        """About the factor by which the level map will scale this draft's spread.
-
-        A step that adds a known variance before that map divides by its square.
-        """
-        if len(self) < _FEWEST_FOR_GAIN or self.target.by_likelihood:
-            return 1.0
+        """About the factor by which the level map will scale this draft's spread."""
         width = np.ptp(np.quantile(self.probits(draft)[0], [0.05, 0.95]))
-        return float(np.clip(self.shrinkage * width / (2 * ndtri(0.95)), 0.3, 3))
+        return float(np.clip(self.shrinkage * width / (2 * ndtri(0.95)), 0.1, 3))
 
     def earlier(self, kind: type[Kind]) -> Kind | None:
         """The last call's step of this kind."""
@@ -151,22 +149,6 @@ class Held:
     def probits(self, draft: Draft) -> np.ndarray:
         """`(2, n)`: between which each target fell, in a draft that is still in coded units."""
         return draft.chain.inverse(self.limits, "right").clip(-1e9, 1e9).T[[0, -1]]
-
-    def loss(self, draft: Draft) -> float:
-        """The target's own loss under such a draft."""
-        if self.target.by_likelihood:
-            windows = self.limits + (self.limits[:, :1] == self.limits[:, 1:]) * _WINDOW
-            return float(interval_nll(*draft.chain.inverse(windows, "right").T).mean())
-        errors = self.limits - draft.chain.forward(ndtri(_LEVELS)[None])
-        return float(pinball(errors, _LEVELS).mean())
-
-    def misfit(self, draft: Draft) -> float:
-        """Minus the rows' log likelihood, as Laplace errors whose common scale is still free."""
-        sizes = np.abs(draft.chain.inverse(self.points, "right")).clip(max=_WILD)
-        return len(self) * float(np.log(sizes.mean() + 1e-12) + np.mean(np.log(draft.stretch)))
-
-    def _query_at(self, index: np.ndarray) -> Query:
-        return Query(self.rows.inputs.take(index), self.rows.encoder, self.model)
 
     @cached_property
     def _order(self) -> np.ndarray:

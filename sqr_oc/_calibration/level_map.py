@@ -17,8 +17,9 @@ from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
 # The lower levels at which the map is fitted, each with the rows it takes to be worth fitting.
-_ANCHORS = {0.005: 1000, 0.025: 0, 0.07: 1000, 0.15: 0, 0.3: 1000}
+_ANCHORS = {0.005: 1000, 0.025: 0, 0.07: 300, 0.15: 0, 0.3: 1000}
 _PERIODS = 8
+_FRESH = 400  # probits, which set a coverage to within about 0.015
 _LEAST_SIZE = 5.0
 
 
@@ -99,7 +100,9 @@ class LevelMap(Step):
         highs = high if held.target.by_likelihood else None
         probits = Probits(low * held.shrinkage, held.weights, sizes, highs)
         if earlier:
-            keep = min(ROWS_IN_ALL, max(len(held), held.n_seen // 2))
+            # Once the weights have moved, the earlier probits are those of another model.
+            useful = _FRESH if held.learned.history.best_step else held.n_seen // 2
+            keep = min(ROWS_IN_ALL, max(len(held), useful))
             probits = earlier.probits.then(probits, keep)
         return cls(probits.level_map(), probits)
 

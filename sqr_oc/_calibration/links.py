@@ -40,6 +40,15 @@ class TargetLinks:
     reach: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
+def truncated_mean(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The mean of a standard normal between two limits."""
+    near, far = low.clip(-6, 6), high.clip(-6, 6)
+    mass = ndtr(far) - ndtr(near)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = (np.exp(-(near**2) / 2) - np.exp(-(far**2) / 2)) / (np.sqrt(2 * np.pi) * mass)
+    return np.where(mass > 1e-6, mean, np.where(low > 0, low, high))
+
+
 def expected_probits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The mean of a standard normal between two probits.
 
@@ -47,10 +56,7 @@ def expected_probits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     restores the products of different rows or targets, to first order.
     """
     low, high = low.clip(-6, 6), high.clip(-6, 6)
-    mass = ndtr(high) - ndtr(low)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (np.sqrt(2 * np.pi) * mass)
-    mean = np.where(mass > 1e-6, mean, np.where(low > 0, low, high)).clip(-4, 4)
+    mean = truncated_mean(low, high).clip(-4, 4)
     square = np.maximum(np.mean(mean**2, axis=0), 1e-3)
     return mean / np.where((high - low > 1e-6).any(axis=0), square, np.sqrt(square))
 

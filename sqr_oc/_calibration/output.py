@@ -10,20 +10,19 @@ from sqr_oc._calibration.conformal import break_ties
 from sqr_oc._calibration.held_out import Held
 from sqr_oc._calibration.level_map import LevelMap, Probits
 from sqr_oc._calibration.links import RowLinks, link_rows
+from sqr_oc._calibration.outliers import Outliers
 from sqr_oc._calibration.predictor import Predictor
-from sqr_oc._calibration.protocol import Draft, Step
-from sqr_oc._calibration.specialist import GroupRows, Specialist, served
+from sqr_oc._calibration.protocol import Step
 from sqr_oc._calibration.strata import NO_STRATA, Conformal
 from sqr_oc._calibration.tails import Tails
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.arrays import is_traced
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._evidence import Evidence
-from sqr_oc.distributions._maps import Clip, Either
+from sqr_oc.distributions._maps import Clip
 
 NO_BOUNDS = (-np.inf, np.inf)
 # The data show a value, or a level, only if this many rows were still being watched there.
@@ -48,38 +47,17 @@ class Output:
     predictor: Predictor
     links: RowLinks = field(default_factory=RowLinks)
     follow_up: FollowUp | None = None
-    specialists: list[Specialist] = field(default_factory=list)  # a later one overrules
     conformal: Conformal | None = None
+
+    @property
+    def codings(self) -> list[TargetCoding]:
+        """That of the target."""
+        return [self.target]
 
     @property
     def model(self) -> Model:
         """That of the predictor."""
         return self.predictor.model
-
-    def draft(self, inputs: Inputs) -> Draft:
-        """Each row's distribution, from the predictor that suits it."""
-        flags = served(self.specialists, inputs.cells)
-        if not is_traced(inputs.cells):
-            for specialist, own in zip(self.specialists, flags, strict=True):
-                if own.all():
-                    return specialist.predictor.draft(inputs)
-        draft = self.predictor.draft(inputs)
-        for specialist, own in zip(self.specialists, flags, strict=True):
-            if own.any():
-                other = _draft_for(specialist.predictor, inputs, own)
-                chain = Chain((Either(own, other.chain, draft.chain),))
-                draft = Draft(chain, np.where(own, other.stretch, draft.stretch))
-        return draft
-
-    def novelty(self, inputs: Inputs) -> np.ndarray:
-        """The share `(n, 1)` of each row's variance that is owed to how new it is."""
-
-        def unlinked(owner: Any) -> Any:
-            steps = [step for step in owner.predictor.steps if not step.linked]
-            return replace(owner, predictor=replace(owner.predictor, steps=steps))
-
-        bare = replace(unlinked(self), specialists=[*map(unlinked, self.specialists)])
-        return 1 - 1 / np.maximum(bare.draft(inputs).stretch, np.ones((len(inputs.cells), 1))) ** 2
 
     def distribution(
         self, inputs: Inputs, bounds: tuple[float, float], strata: Any
@@ -88,7 +66,7 @@ class Output:
         n, target, clip = len(inputs.cells), self.target, Clip(*bounds)
         if strata is not None and not self.conformal:
             raise ValueError(NO_STRATA)
-        chain, unrounded = self.draft(inputs).chain, None
+        chain, unrounded = self.predictor.draft(inputs).chain, None
         steps: dict[type, Any] = {type(step): step for step in self.predictor.steps}
         evidence = Evidence(len(steps[LevelMap].probits.values) if LevelMap in steps else None)
         if self.conformal:
@@ -108,7 +86,7 @@ class Output:
             target.ties.centre,
             np.union1d(target.ties.values, clip.kinks()),
             Evidence() if target.is_constant else evidence,
-            target.span,
+            steps[Outliers].span if Outliers in steps else target.span,
             unrounded,
             reach,
         )
@@ -149,13 +127,7 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
     predictor, draft = Predictor.fit(held, steps)
     output = Output(held.target, predictor)
     if earlier:
-        # What was learned of known groups would go stale, as batches bring more of their rows.
-        kept = [
-            one
-            for one in earlier.specialists
-            if isinstance(one.serves, GroupRows) and one.serves.new
-        ]
-        output = replace(earlier, predictor=predictor, specialists=kept, conformal=None)
+        output = replace(earlier, predictor=predictor, conformal=None)
     if held.censored.any():
         last = _last_shown(held.rows.targets().middle[:, 0], held.censored)
         value = held.target.decode.forward(np.array([[last]])).item() if last < np.inf else last
@@ -171,16 +143,6 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
     if output.follow_up and held.censored.any():
         output.follow_up.probit = _last_shown(np.where(censored, low, high), censored)
     return Calibrated(output, held, limits)
-
-
-def _draft_for(predictor: Predictor, inputs: Inputs, flags: Any) -> Draft:
-    """A draft that is right for the flagged rows. The others borrow one of theirs."""
-    if is_traced(flags):
-        return predictor.draft(inputs)
-    draft = predictor.draft(inputs.take(np.flatnonzero(flags)))
-    places = np.maximum(np.cumsum(flags) - 1, 0)
-    stretch = np.broadcast_to(draft.stretch, (flags.sum(), 1))
-    return Draft(draft.chain.select(places), stretch[places])
 
 
 def _censoring(left: np.ndarray, right: np.ndarray, censored: np.ndarray) -> np.ndarray:

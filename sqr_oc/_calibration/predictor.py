@@ -1,47 +1,40 @@
-"""The three lists of a model, end to end: encoders, members and calibration steps."""
+"""A model end to end: encoders, members, the terms of the uncertainty, and calibration steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from sqr_oc._calibration.decoding import Bounds, Decode
-from sqr_oc._calibration.doubt import CertificateDoubt
-from sqr_oc._calibration.extrapolation import Extrapolation
 from sqr_oc._calibration.frequencies import ValueMap
 from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.horizon import Horizon
 from sqr_oc._calibration.level_map import LevelMap
-from sqr_oc._calibration.missing_numbers import MissingNumbers
-from sqr_oc._calibration.noisy_kinds import NoisyKinds
-from sqr_oc._calibration.protocol import Draft, Query, Step, drafted
+from sqr_oc._calibration.links import RowLinks
+from sqr_oc._calibration.outliers import Outliers
+from sqr_oc._calibration.protocol import Draft, Step, drafted
 from sqr_oc._calibration.tails import Tails
-from sqr_oc._calibration.unknown_labels import UnknownLabels
+from sqr_oc._calibration.totals import Sources
+from sqr_oc._calibration.widening import Widening
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.chunks import by_chunks
+from sqr_oc._uncertainty.groups import GroupEffects
+from sqr_oc._uncertainty.local_level import LocalLevel
+from sqr_oc._uncertainty.model import Uncertainty
 
-# In order. Those that call `Draft.widened` come before `LevelMap`.
-STEPS: list[type[Step]] = [
-    NoisyKinds,
-    CertificateDoubt,
-    MissingNumbers,
-    UnknownLabels,
-    Extrapolation,
-    Horizon,
-    LevelMap,
-    ValueMap,
-    Decode,
-    Tails,
-    Bounds,
-]
+STEPS: list[type[Step]] = [Widening, LevelMap, ValueMap, Decode, Tails, Bounds, Outliers]
 
 
-@saved_as("predictor")
+@saved_as("mixed_predictor")
 @dataclass
 class Predictor:
     """From cells to one target's distribution."""
 
     encoder: Encoder
     model: Model
+    uncertainty: Uncertainty
     steps: list[Step]
 
     @classmethod
@@ -51,9 +44,42 @@ class Predictor:
         for kind in kinds:
             if (step := kind.fit(held, draft)) is not None:
                 held.steps.append(step)
-                draft = step.apply_held_out(draft, held) if len(held) else draft
-        return cls(held.rows.encoder, held.model, held.steps), draft
+                draft = step.apply(draft, held.query) if len(held) else draft
+        return cls(held.rows.encoder, held.model, held.uncertainty, held.steps), draft
 
     def draft(self, inputs: Inputs) -> Draft:
         """The distributions of these rows."""
-        return drafted(Query(inputs, self.encoder, self.model), self.steps)
+        return drafted(inputs, self.encoder, self.model, self.uncertainty, self.steps)
+
+    def sources(self, inputs: Inputs, links: RowLinks) -> Sources:
+        """How these rows' errors go together, given how the held-out rows' did."""
+        terms, n = self.uncertainty.terms, len(inputs.cells)
+
+        def variances(rows: slice) -> np.ndarray:
+            """The variance after each term, and then the rows' novelty and factor."""
+            zeros = np.zeros((rows.stop - rows.start, 1))
+            pairs = self.uncertainty.accumulated(inputs.take(rows), self.encoder, self.model)
+            effects = [effect for _, effect in pairs]
+            totals = [one.variance + one.epistemic for one in effects]
+            return np.hstack(
+                [zeros + part for part in (*totals, effects[-1].factor, effects[-1].novelty)]
+            )
+
+        totals, factor, novelty = np.hsplit(by_chunks(variances, n, self.model.row_cost), [-2, -1])
+        added = 1 - 1 / np.maximum(self.draft(inputs).stretch / factor, 1) ** 2
+        shares = added * np.diff(totals, prepend=0) / np.maximum(totals[:, -1:], 1e-300)
+        own: dict[type, Any] = {type(term): shares[:, [i]] for i, term in enumerate(terms)}
+        by_group, by_time = (own.get(kind, np.zeros((n, 1))) for kind in (GroupEffects, LocalLevel))
+        if groups := self.uncertainty.term(GroupEffects):  # some of that variance is in f's own
+            by_group = np.maximum(by_group, novelty * groups.correlation * (1 - by_time))
+        level = self.uncertainty.term(LocalLevel)
+        drift = level and RowLinks(0.0, 1 - level.passing, level.passing, level.memory)
+        # Held-out rows of new groups have shown what those have in common.
+        known = (novelty[:, 0] < 0.5) & (GroupEffects in own)
+        return Sources(
+            [links, replace(links, group=0.0)],
+            known.astype(int),
+            (added - by_group - by_time).clip(min=0),
+            by_group,
+            (by_time, drift) if drift else None,
+        )

@@ -1,7 +1,7 @@
 """What a calibration step must do, and the distributions that pass from one step to the next."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
@@ -10,9 +10,10 @@ import numpy as np
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
-from sqr_oc._support.arrays import dense
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._support.threads import by_chunks_in_threads
+from sqr_oc._uncertainty.model import Uncertainty
+from sqr_oc._uncertainty.protocol import Effect, LatentScale
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
@@ -26,6 +27,8 @@ class Query(NamedTuple):
     inputs: Inputs
     encoder: Encoder
     model: Model
+    effect: Effect  # with its shift in the draft already
+    scale: LatentScale
 
 
 @dataclass(frozen=True)
@@ -45,23 +48,31 @@ class Draft:
         """The rows' own map, until a step puts another after it."""
         return cast(PiecewiseLinear, self.chain.maps[-1])
 
-    def widened(self, variance: Any = 0.0, shift: Any = 0.0, factor: Any = 1.0) -> "Draft":
-        """Scale each row's spread, add a normal error's variance, and move it. Each is `(n, 1)`."""
+    def widened(self, added: Callable[[slice], Any], factor: Any, whole: bool = False) -> "Draft":
+        """Scale each row's spread, and add an independent error with the quantiles `added`.
+
+        The two add in quadrature between each knot and the next, so each of several modes widens.
+        With `whole` they add from the median out. For a factor of at most 1, a quantile then
+        still rises wherever it and the median both did, as a monotonic constraint needs.
+        """
         knots, values = self.quantiles.knots, self.quantiles.values
         middle = len(knots) // 2
         # The spread is compared at the knots nearest one standard deviation.
         k = middle + 1 + int(np.abs(knots[middle + 1 :] - 1).argmin())
+        between = np.tri(len(knots), len(knots) - 1, -1).T
+        between = np.abs(between - between[:, [middle]])
 
         def values_and_stretch(rows: slice) -> np.ndarray:
-            old, added, moved, times = (
-                one[rows] if getattr(one, "shape", ()) else one
-                for one in (values, variance, shift, factor)
-            )
+            old, times = values[rows], factor[rows] if getattr(factor, "shape", ()) else factor
             median = old[:, [middle]]
-            spread = np.sqrt(np.square(times * (old - median)) + added * knots**2)
+            if whole:
+                spread = np.sqrt(np.square(times * (old - median)) + np.square(added(rows)))
+            else:
+                own, other = (part[:, 1:] - part[:, :-1] for part in (times * old, added(rows)))
+                spread = np.sqrt(np.square(own) + np.square(other)) @ between
             before = old[:, [k]] - old[:, [-1 - k]]
             stretch = (spread[:, [k]] + spread[:, [-1 - k]]) / np.maximum(before, 1e-12)
-            return np.hstack([median + moved + np.sign(knots) * spread, stretch])
+            return np.hstack([median + np.sign(knots) * spread, stretch])
 
         found = by_chunks(values_and_stretch, len(values), len(knots))
         rows = PiecewiseLinear(knots, found[:, :-1])
@@ -80,42 +91,35 @@ class Draft:
 class Step(ABC):
     """Learns one correction, and makes it.
 
-    `prepare` and `apply` are traced for ONNX, so they keep to what `_support.arrays` describes.
+    `apply` is traced for ONNX, so it keeps to what `_support.arrays` describes.
     """
 
     corrects: ClassVar[bool] = True  # whether `calibrate=False` leaves it out
-    linked: ClassVar[bool] = False  # whether `RowLinks` knows how rows share the spread it adds
 
     @classmethod
     @abstractmethod
     def fit(cls, held: "Held", draft: Draft) -> Self | None:
         """From the held-out rows and their draft. None if there is nothing to do."""
 
-    def prepare(self, cells: Any) -> Any:
-        """The cells that the model should read in place of these."""
-        return cells
-
     @abstractmethod
     def apply(self, draft: Draft, query: Query) -> Draft:
         """The corrected distributions."""
 
-    def apply_held_out(self, draft: Draft, held: "Held") -> Draft:
-        """The same for the held-out rows, on which the later steps are fitted."""
-        return self.apply(draft, held.query)
 
+def drafted(
+    inputs: Inputs, encoder: Encoder, model: Model, uncertainty: Uncertainty, steps: Sequence[Step]
+) -> Draft:
+    """The rows' distributions, from their model, the terms of its uncertainty, and these steps."""
 
-def drafted(query: Query, steps: Sequence[Step]) -> Draft:
-    """The rows' distributions, from their model and then these steps."""
-    inputs, encoder, model = query
+    def read(rows: slice) -> np.ndarray:
+        values, effect = uncertainty.read(inputs.take(rows), encoder, model)
+        return effect.stacked(values)
 
-    def values(rows: slice) -> np.ndarray:
-        cells, derived = inputs.take(rows)
-        cells = dense(cells)
-        for step in steps:
-            cells = step.prepare(cells)
-        return model.values(encoder.transform(cells, derived))
-
-    draft = Draft.of(model.knots, by_chunks_in_threads(values, len(inputs.cells), model.row_cost))
+    values, effect = Effect.unstacked(by_chunks_in_threads(read, len(inputs.cells), model.row_cost))
+    draft, query = (
+        Draft.of(model.knots, values),
+        Query(inputs, encoder, model, effect, uncertainty.scale),
+    )
     for step in steps:
         draft = step.apply(draft, query)
     return draft

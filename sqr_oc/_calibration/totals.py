@@ -36,9 +36,12 @@ class Relations(NamedTuple):
 class Sources(NamedTuple):
     """How the rows of one target came by their distributions."""
 
-    links: list[RowLinks]  # of each predictor
-    which: np.ndarray  # each row's predictor
-    added: np.ndarray  # (n, 1): the share of its variance that is owed to its novelty
+    links: list[RowLinks]  # of each kind of row
+    which: np.ndarray  # each row's kind
+    # The shares `(n, 1)` of its variance that are owed to its new cells, and to its new group.
+    added: np.ndarray
+    by_group: np.ndarray
+    by_time: tuple[np.ndarray, RowLinks] | None = None  # and to drift, with how that goes together
 
 
 # Draws that many standard normal probits for each row, `(n, size)`, with their correlations.
@@ -59,10 +62,17 @@ def sampler_of(sources: Sources, relations: Relations) -> Sampler:
             served = np.flatnonzero(sources.which == i)
             z[served] = _probits(served, size, sources.links[i], relations, rng)
         z = rest * z + loadings @ rng.standard_normal((loadings.shape[1], size))
-        if not sources.added.any():
-            return z
-        shared = rng.standard_normal((relations.novelties.max() + 1, size))[relations.novelties]
-        return np.sqrt(1 - sources.added) * z + np.sqrt(sources.added) * shared
+        shared = [(sources.added, relations.novelties), (sources.by_group, relations.groups)]
+        parts = [
+            (share, rng.standard_normal((names.max() + 1, size))[names])
+            for share, names in shared
+            if share.any() and names is not None
+        ]
+        if sources.by_time:
+            share, links = sources.by_time
+            parts.append((share, _probits(np.arange(len(z)), size, links, relations, rng)))
+        left = np.maximum(1 - sum(share for share, _ in parts), 0)
+        return sum((np.sqrt(share) * draws for share, draws in parts), np.sqrt(left) * z)
 
     return draw
 

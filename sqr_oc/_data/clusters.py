@@ -6,44 +6,47 @@ column's value, a short period after the training rows, or a run of neighbouring
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.scaling import LINEAR_REACH
+from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
 
 # At this ICC, a 90% interval for known clusters covers 86% of the rows of new ones.
 _LEAST_ICC = 0.2
 _SURE = 4.0  # standard errors
-_FEWEST_ROWS, _FEWEST_CLUSTERS = 60, 10
+_FEWEST_ROWS, FEWEST_CLUSTERS = 60, 10
 # These keep the search to a few hundredths of a fit's time.
 _SCREENED_ROWS, _TESTED_ROWS, _TESTED_GROUPS = 20_000, 2500, 300
-_MOST_COLUMNS, _MOST_CANDIDATES, _TREES = 100, 2, 10
+_MOST_COLUMNS, _MOST_TARGETS, _MOST_CANDIDATES, _TREES = 100, 100, 2, 10
 _RUN, _PERIODS, _ORIGIN = 10, 12, 0.8
 # Below this share of the target's variance, errors are a model's own slight misfit, which
 # neighbours in any sorted table share.
 _SLIGHT = 0.02
 
 
-class Clusters(NamedTuple):
+@saved_as("clusters")
+@dataclass
+class Clusters:
     """The columns that mark a group and tell the time. Without either, the row order may."""
 
     group: int | None = None
     time: int | None = None
     in_row_order: bool = False
+    traits: list[int] = field(default_factory=list)  # further columns that are fixed in a group
 
 
 def find_clusters(
     columns: Columns, cells: np.ndarray, y: np.ndarray, own: np.ndarray, rng: np.random.Generator
 ) -> Clusters:
-    """Search the rows that are flagged `own`, whose coded target is y."""
+    """Search the rows that are flagged `own`, whose coded targets are y, `(n, m)`."""
     rows = np.flatnonzero(own)
-    if len(rows) < _FEWEST_ROWS or not np.ptp(y[rows]):
+    if len(rows) < _FEWEST_ROWS or not np.ptp(y[rows], axis=0).any():
         return Clusters()
     # Whole runs are drawn, so that neighbours and small groups stay together.
     most = min(_SCREENED_ROWS, 500 + 4 * 10**6 // len(columns))
@@ -51,23 +54,55 @@ def find_clusters(
     rows = rows[np.isin(runs, sample_rows(runs[-1] + 1, most // _RUN, rng))]
     used = [j for j, one in enumerate(columns) if one.scale or one.indicators][:_MOST_COLUMNS]
     table = np.asarray(cells[rows], float)
-    search = _Search(columns, used, table, y[rows].clip(-4, 4), rng)
+    y = y[rows][:, np.argsort(-y[rows].std(axis=0), kind="stable")[:_MOST_TARGETS]]
+    search = _Search(columns, used, table, y[:, np.ptp(y, axis=0) > 0].clip(-4, 4), rng)
     group = search.group()
     time = search.time(group)
     return Clusters(group, time, group is None and time is None and search.in_row_order())
 
 
-def intraclass_correlation(errors: np.ndarray, clusters: np.ndarray) -> float:
-    """The mean product of an error and the others' of its cluster, or 0 if that may be chance."""
-    errors = errors.clip(*np.quantile(errors, [0.01, 0.99]))
-    others = np.bincount(clusters)[clusters] - 1
-    paired = others > 0
-    if paired.sum() < _FEWEST_CLUSTERS:
-        return 0.0
-    products = errors * (np.bincount(clusters, errors)[clusters] - errors)
-    found = np.mean(products[paired] / others[paired]) / (np.mean(errors**2) + 1e-300)
+def intraclass_correlations(
+    errors: np.ndarray, clusters: np.ndarray, sure: float = _SURE
+) -> np.ndarray:
+    """For each target, the mean product of an error and the others' of its cluster.
+
+    It is 0 where it is within `sure` standard errors of that.
+    """
+    errors = errors.clip(*np.quantile(errors, [0.01, 0.99], axis=0))
+    sizes = np.bincount(clusters)[clusters, None]
+    others, paired = sizes - 1, sizes[:, 0] > 1
+    if paired.sum() < FEWEST_CLUSTERS:
+        return np.zeros(errors.shape[1])
+    products = errors * (_sums(clusters, errors)[clusters] - errors)
+    found = np.mean(products[paired] / others[paired], axis=0) / (np.mean(errors**2, 0) + 1e-300)
     noise = np.sqrt(2 * np.sum(1 / others[paired])) / paired.sum()
-    return float(found) if found > _SURE * noise else 0.0
+    return np.where(found > sure * noise, found, 0.0)
+
+
+def within_share(values: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The share of each column's variance that lies within the clusters."""
+    departures = values - cluster_means(clusters, values)[clusters]
+    return departures.var(axis=0) / (values.var(axis=0) + 1e-12)
+
+
+def cluster_means(
+    clusters: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """`(clusters, columns)`."""
+    weights = np.ones(len(clusters)) if weights is None else weights
+    sizes = np.bincount(clusters, weights)[:, None]
+    return _sums(clusters, values * weights[:, None]) / sizes.clip(min=1e-300)
+
+
+def _correlation(errors: np.ndarray, clusters: np.ndarray) -> float:
+    """The largest ICC among the targets. The more there are, the surer it must be."""
+    sure = _SURE + np.log(errors.shape[1]) / 2
+    return float(intraclass_correlations(errors, clusters, sure).max())
+
+
+def _sums(clusters: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
+    found = [np.bincount(clusters, column, count) for column in values.T]
+    return np.reshape(found, (values.shape[1], max(count, clusters.max() + 1))).T
 
 
 @dataclass
@@ -95,28 +130,31 @@ class _Search:
         """The date, or else the counter, along which the errors wander most."""
         dates = [j for j in self.used if self.columns[j].kind == "date"]
         able = [j for j in dates or self._counters() if not self.columns[j].has_missing]
-        able = [j for j in able if self._codes[j].max() + 1 >= _FEWEST_CLUSTERS]
+        able = [j for j in able if self._codes[j].max() + 1 >= FEWEST_CLUSTERS]
         able = [j for j in able if group is None or not self._is_fixed(j, self._codes[group])]
         left = self._straight
-        for codes in (self._codes[j] for j in self.used if self.columns[j].kind == "category"):
-            left = left - (np.bincount(codes, left) / (np.bincount(codes) + 3))[codes]
-        screened = {j: intraclass_correlation(left, self._periods(j)) for j in able}
+        labels = [j for j in self.used if self.columns[j].kind == "category" or j == group]
+        for codes in (self._codes[j] for j in labels):
+            left = left - (_sums(codes, left) / (np.bincount(codes)[:, None] + 1))[codes]
+        screened = {j: _correlation(left, self._periods(j)) for j in able}
         order = sorted(able, key=lambda j: (not self._is_dated(j), -screened[j]))[:_MOST_CANDIDATES]
-        return _best(
-            {
-                j: self._forward(j)
-                for j in order
-                if self._is_dated(j) or screened[j] > _LEAST_ICC / 10
-            }
-        )
+        # A column that is surely a time needs no more than a sure sign.
+        if (
+            order
+            and screened[order[0]]
+            and (self._is_dated(order[0]) or self._has_series(order[0]))
+        ):
+            return order[0]
+        sure = [j for j in order if self._is_dated(j) or screened[j] > _LEAST_ICC / 10]
+        return _best({j: self._forward(j) for j in sure})
 
     def in_row_order(self) -> bool:
         """Whether neighbours err together, in a table that is not merely sorted."""
         runs = np.arange(len(self.y)) // _RUN
-        by_class = np.count_nonzero(np.diff(self.y)) <= 2  # one class lies between the others
-        if by_class or _is_sorted(self.y):
+        # In a table that is sorted by class, each class lies between the others.
+        if any(np.count_nonzero(np.diff(y)) <= 2 or _is_sorted(y) for y in self.y.T):
             return False
-        if intraclass_correlation(self._straight, runs) < _LEAST_ICC / 2:
+        if _correlation(self._straight, runs) < _LEAST_ICC / 2:
             return False
         fine = (j for j in self.used if self._codes[j].max() > runs[-1])
         if any(_is_sorted(self.cells[:, j]) for j in fine):
@@ -156,15 +194,25 @@ class _Search:
         one[clusters] = self.cells[:, j]
         return bool(np.mean(one[clusters] == self.cells[:, j]) > 0.9)
 
+    def _has_series(self, j: int) -> bool:
+        """Whether another column has one value at each step, and wanders like a series."""
+        codes = self._codes[j]
+        first = np.unique(codes, return_index=True)[1]
+        others = (k for k in self.used if self._codes[k].max() >= FEWEST_CLUSTERS)
+        return len(first) < len(codes) / 3 and any(
+            self._is_fixed(k, codes) and not _is_sorted(self.cells[first, k]) for k in others
+        )
+
     def _roughness(self, j: int) -> float:
         """The ICC by value, or 0 if neighbouring values agree, as on a smooth curve."""
         codes = self._codes[j]
         counts = np.bincount(codes)
-        if np.sum(counts > 1) < _FEWEST_CLUSTERS or counts[counts > 1].sum() < len(codes) / 2:
+        if np.sum(counts > 1) < FEWEST_CLUSTERS or counts[counts > 1].sum() < len(codes) / 2:
             return 0.0
-        means = (np.bincount(codes, self._straight) / counts)[counts > 1]
-        smooth = self.columns[j].kind == "number" and np.mean(np.diff(means) ** 2) < means.var()
-        return 0.0 if smooth else intraclass_correlation(self._straight, codes)
+        means = (_sums(codes, self._straight) / counts[:, None])[counts > 1]
+        rough = np.mean(np.diff(means, axis=0) ** 2, axis=0) >= means.var(axis=0)
+        rough |= self.columns[j].kind != "number"
+        return _correlation(self._straight[:, rough], codes) if rough.any() else 0.0
 
     def _counters(self) -> Iterator[int]:
         """Numbers at even steps, or in row order, that do not thin out as a measurement does."""
@@ -191,16 +239,17 @@ class _Search:
         """
         rows = sample_rows(len(self.y), _TESTED_ROWS, self.rng)
         later = self.cells[rows, j] > np.quantile(self.cells[rows, j], _ORIGIN)
-        if later.sum() < _FEWEST_CLUSTERS:
+        if later.sum() < FEWEST_CLUSTERS:
             return 0.0
         errors = self._errors(rows[~later], rows[later])
-        found = intraclass_correlation(errors, self._periods(j)[rows[later]])
+        found = _correlation(errors, self._periods(j)[rows[later]])
         if not self._is_dated(j):
             return found
         asked = later & (np.cumsum(later) % 2 == 0)
         far, near = np.abs(errors[asked[later]]), np.abs(self._errors(rows[~asked], rows[asked]))
-        sure = np.mean(far - near) > _SURE * np.std(far - near) / np.sqrt(len(far))
-        return max(found, 1 - (near.mean() / far.mean()) ** 2) if sure else found
+        sure = np.mean(far - near, axis=0) > _SURE * np.std(far - near, axis=0) / np.sqrt(len(far))
+        saved = 1 - (near.mean(axis=0)[sure] / far.mean(axis=0)[sure]) ** 2
+        return float(saved.max(initial=found))
 
     def _apart(self, clusters: np.ndarray, slight: float = 0.0) -> float:
         """The ICC of the errors on each half of the clusters, by a model of the other half."""
@@ -212,24 +261,24 @@ class _Search:
         if not (len(first) and len(second)):
             return 0.0
         errors = np.r_[self._errors(second, first), self._errors(first, second)]
-        found = intraclass_correlation(errors, clusters[np.r_[first, second]])
-        return found if errors.var() >= slight * self.y.var() else 0.0
+        errors = errors[:, errors.var(axis=0) >= slight * self.y.var(axis=0)]
+        return _correlation(errors, clusters[np.r_[first, second]]) if errors.size else 0.0
 
     def _errors(self, train: np.ndarray, held: np.ndarray) -> np.ndarray:
         """Those of a line, and then a small forest that reads labels by their mean."""
         left = self.y - self._numbers @ _ridge(self._numbers[train], self.y[train])
         features = [self._numbers]
         for codes in (self._codes[j] for j in self.used if self.columns[j].kind == "category"):
-            sums, counts = (
-                np.bincount(codes[train], v, codes.max() + 1) for v in (left[train], None)
-            )
+            sums = _sums(codes[train], left[train], codes.max() + 1)
+            counts = np.bincount(codes[train], minlength=len(sums))
             known = counts[codes[held]].astype(bool).mean() > 0.5
-            features += [(sums / (counts + 3))[codes, None]] * bool(known)
+            features += [(sums / (counts[:, None] + 3))[codes]] * bool(known)
         X = np.hstack(features)
         forest = ExtraTreesRegressor(
             _TREES, min_samples_leaf=3, max_features=min(X.shape[1], 20), random_state=0
         )
-        return left[held] - forest.fit(X[train], left[train]).predict(X[held])
+        forest.fit(X[train], left[train] if left.shape[1] > 1 else left[train, 0])
+        return left[held] - forest.predict(X[held]).reshape(len(held), -1)
 
 
 def _best(correlations: dict[int, float]) -> int | None:

@@ -11,6 +11,7 @@ from sqr_oc._data import times
 from sqr_oc._data.cells import RawColumn, number_of
 from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
 from sqr_oc._data.labels import NUMBER_TYPES, folded, is_missing, label_of
+from sqr_oc._data.matching import KnownValues
 from sqr_oc._data.sparse_cells import SparseCells
 from sqr_oc._data.text import Vocabulary, is_text
 from sqr_oc._persistence import saved_as
@@ -44,6 +45,7 @@ class Column:
     cycles: list[str] = field(default_factory=list)  # of a date: its day, week or year
     periods: tuple[float, ...] = ()  # of waves that the target follows, in the cells' units
     recurring: np.ndarray | None = None  # sorted numbers that each get a mean, as categories do
+    tolerance: float = 0.0  # with which a number matches one of those
     serial: bool = False  # whether it numbers the rows, each once
     idle: bool = False  # in a wide table, whether it shows no sign of moving the target
     direction: int = 0  # 1 or -1 if predictions must rise or fall with it
@@ -72,6 +74,11 @@ class Column:
     def positions(self) -> dict[str, int]:
         """Each category's code."""
         return {label: code for code, label in enumerate(self.categories or [])}
+
+    @cached_property
+    def keys(self) -> KnownValues:
+        """The `recurring` numbers."""
+        return KnownValues(np.asarray(self.recurring), self.tolerance)
 
     def read(self, raw: RawColumn) -> np.ndarray:
         """The cells of this column. A category that `fit` did not see has code -1."""

@@ -1,12 +1,25 @@
 """The labelled rows of one call of `fit`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.dependence import Dependence
+
+
+class Contamination(NamedTuple):
+    """The outliers that were set aside, and every row's targets and weight as they were given."""
+
+    cuts: np.ndarray  # (m, 2): beyond which a target is one
+    flags: np.ndarray
+    Y: np.ndarray
+    weights: np.ndarray
+
+    def of(self, target: int) -> "Contamination":
+        """One target's."""
+        return self._replace(cuts=self.cuts[target], Y=self.Y[:, target])
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,12 @@ class Dataset:
     X: Any
     X_val: Any
     kept: np.ndarray
+    outliers: Contamination | None = None
+
+    @property
+    def given_weights(self) -> np.ndarray:
+        """The weights before any outlier lost its own."""
+        return self.outliers.weights if self.outliers else self.weights
 
     @property
     def training(self) -> slice:

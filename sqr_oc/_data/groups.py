@@ -1,66 +1,74 @@
 """Tell the rows of groups that training had from those of new ones."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.labels import FEWEST_ROWS, as_labels
+from sqr_oc._data.matching import KnownValues
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import position_in, take
 
 # A column describes a group if at most this share of its variance lies within groups.
 _WITHIN, _MOST_TRAITS, _MOST_COLUMNS = 0.15, 6, 100
+_COARSE = 0.1  # of a trait's standard deviation: the step to which a group's mean is rounded
 
 
-@saved_as("known_groups")
+@saved_as("group_keys")
 @dataclass
-class KnownGroups:
+class GroupKeys:
     """A row is known if it has a group's value in `column`, and is like that group in its traits.
 
     Traits tell apart two groups that share a measurement by chance.
     """
 
     column: int
-    values: np.ndarray  # sorted
+    known: KnownValues
+    are_names: bool  # whether the values are categories or serial numbers, and no measurement
+    has_missing: bool  # if so, a row without a value is in no group, known or new
     traits: np.ndarray  # columns
-    means: np.ndarray  # (values + 1, traits)
+    means: np.ndarray  # (groups + 1, traits)
     tolerances: np.ndarray  # in the same shape
 
     @classmethod
-    def of(cls, columns: Columns, cells: np.ndarray, j: int, fewest: int) -> "KnownGroups":
+    def of(cls, columns: Columns, cells: np.ndarray, j: int, fewest: int) -> Self | None:
         """The groups of column j that have the `fewest` rows, and more than one."""
         own = as_labels(np.asarray(cells[:, j], float))
         values, counts = np.unique(own[_present(columns, j, own)], return_counts=True)
-        values = values[counts >= max(fewest, 2)]
-        values = values if len(values) else np.array([np.inf])
+        if not len(values := values[counts >= max(fewest, 2)]):
+            return None
         which = position_in(values, own)
         rows, found = np.flatnonzero(which < len(values)), []
         which, counts = which[rows], np.bincount(which[rows], minlength=len(values) + 1)
         whole = np.array_equal(values, values.round())
-        names = columns[j].kind == "category" or (whole and np.ptp(values) < 2 * len(values))
-        for k, column in enumerate(columns.records[:_MOST_COLUMNS]):
-            if not names and len(rows) and k != j and column.scale and not column.has_missing:
+        names = bool(columns[j].kind == "category" or (whole and np.ptp(values) < 2 * len(values)))
+        for k, column in enumerate([] if names else columns.records[:_MOST_COLUMNS]):
+            if k != j and column.scale and not (column.has_missing or column.direction):
                 trait = _trait(np.asarray(cells[:, k], float)[rows], which, counts)
                 found += [(trait[0], k, *trait[1:])] if trait else []
         found = sorted(found, key=lambda trait: trait[0])[:_MOST_TRAITS]
         traits, means, tolerances = (np.array([one[i] for one in found]) for i in (1, 2, 3))
-        shape = len(traits), len(counts)
-        return cls(
-            j, values, traits.astype(int), means.reshape(shape).T, tolerances.reshape(shape).T
-        )
+        tables = (table.reshape(len(traits), len(counts)).T for table in (means, tolerances))
+        missing = columns[j].has_missing
+        return cls(j, KnownValues(values), names, missing, traits.astype(int), *tables)
 
-    def flags(self, cells: Any) -> Any:
-        """`(n, 1)`."""
-        which = position_in(self.values, as_labels(cells[:, self.column].astype(float)))
-        known = (which < len(self.values))[:, None]
-        if not len(self.traits):
-            return known
-        departures = cells[:, self.traits] - take(self.means, which)
-        departures = departures / take(self.tolerances, which)
-        departures = np.where(np.isnan(departures), 0.0, np.clip(departures, -1e6, 1e6))
-        return known & (np.square(departures).mean(axis=1, keepdims=True) <= 1)
+    def __len__(self) -> int:
+        return len(self.known.values)
+
+    def look_up(self, cells: Any) -> tuple[Any, Any, Any]:
+        """Each row's slot `(n,)`, and `(n, 1)` how far it is in a known group, and in a new one."""
+        x = cells[:, self.column].astype(float)
+        slots, known = self.known.match(x)
+        known = known[:, None]
+        if len(self.traits):
+            departures = cells[:, self.traits] - take(self.means, slots)
+            tolerances = take(self.tolerances, slots)
+            departures = np.where(np.isnan(departures), 0.0, departures)
+            departures = np.minimum(np.abs(departures), 1e6 * tolerances) / tolerances
+            known = known * np.clip(2 - np.square(departures).mean(axis=1, keepdims=True), 0, 1)
+        return slots, known, np.where(np.isnan(x[:, None]) & self.has_missing, 0.0, 1 - known)
 
 
 def _trait(
@@ -76,7 +84,8 @@ def _trait(
     if sometimes_moves or usual**2 >= _WITHIN * x.var():
         return None
     own = np.sqrt(np.bincount(which, departures**2, len(counts)) / counts.clip(min=1))
-    return usual / x.std(), means, 3 * usual + 2 * own + slack
+    step = _COARSE * x.std()
+    return usual / x.std(), step * np.round(means / step), 3 * usual + 2 * own + step + 30 * slack
 
 
 def _present(columns: Columns, j: int, cells: np.ndarray) -> np.ndarray:

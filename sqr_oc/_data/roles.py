@@ -32,7 +32,7 @@ def with_roles(
         values = cells[:, j]
         if column.kind == "category":
             column = _by_new_categories(column, values, splits, own)
-        elif j == columns.time or (times is not None and _moves_on(values[order], times[order])):
+        elif j == columns.time or (times is not None and moves_on(values[order], times[order])):
             column = replace(column, watched=False)
         elif ranks is not None and _numbers_groups(values[: len(ranks)], ranks):
             # Groups such as years or doses have a trend worth keeping. Other numbers are names.
@@ -89,7 +89,7 @@ def _muted(column: Column) -> Column:
     return replace(column, scale=0.0, edges=[], indicators=[], closed=False, watched=False)
 
 
-def _moves_on(values: np.ndarray, times: np.ndarray) -> bool:
+def moves_on(values: np.ndarray, times: np.ndarray) -> bool:
     """Whether a column only ever rises, or falls, with time: a year, a count of days, a serial."""
     first = np.flatnonzero(np.diff(times, prepend=-np.inf))
     low, high = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)

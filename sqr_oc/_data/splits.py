@@ -3,7 +3,7 @@
 A *unit* is a group, or else a row with its copies. No split has a unit on both sides.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,6 +39,11 @@ class Splits:
     units: np.ndarray  # each row's, numbered from 0
     dependence: Dependence
     few_folds: list[Split]  # as `folds`, but fewer through time, for what is slow to fit
+
+    def without(self, flags: np.ndarray) -> "Splits":
+        """With these rows neither learned from nor validated on."""
+        splits = [Split(train & ~flags, held[~flags[held]]) for train, held in self.held_out]
+        return replace(self, held_out=splits, learned=self.learned & ~flags)
 
 
 def make_splits(

@@ -113,7 +113,7 @@ def read_dataset(
     censored_rows = read_censored(censored, (len(kept), *y.shape[1:]))[kept]
     y = _targets(reader, config, y, "y")
     censored_rows = np.broadcast_to(censored_rows, y.shape)
-    if y.shape[1] > _MOST_TARGETS and config.task != "classes":
+    if y.shape[1] > _MOST_TARGETS and not config.task.one_target:
         raise ValueError(
             f"y has {y.shape[1]} targets, and the limit is {_MOST_TARGETS}. Fit them in sets, or "
             "stack them in one long table with a column that names the target."
@@ -153,7 +153,7 @@ def read_dataset(
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
     if X_val is not None:
         n_given = len(given := reader._read_cells(X_val, columns))
-        n_targets = 1 if config.task == "classes" else y.shape[1]
+        n_targets = 1 if config.task.one_target else y.shape[1]
         y_val = _targets(reader, config, targets_of(y_val, n_given, "y_val", n_targets), "y_val")
         if censored_rows.any() and censored_val is None:
             raise ValueError(
@@ -174,7 +174,7 @@ def read_dataset(
     dependence = read_dependence(
         columns,
         cells,
-        y.argmax(axis=1) if config.task == "classes" else y[:, 0],
+        config.task.summary(y),
         kept,
         groups=groups,
         cv=config.cv,
@@ -215,6 +215,5 @@ def warn_of_dropped(progress: Progress, given: dict[str, Any]) -> None:
 
 
 def _targets(reader: Reader, config: Config, y: np.ndarray, name: str) -> np.ndarray:
-    """`(n, m)`. Each class has a column, and a binary task learns the second alone."""
-    Y = reader._read_target(y, name).reshape(len(y), -1)
-    return Y[:, 1:] if config.task == "binary" else Y
+    """`(n, m)`."""
+    return config.task.learned(reader._read_target(y, name).reshape(len(y), -1))

@@ -1,14 +1,15 @@
 """The parameters of a regressor or a classifier, checked and frozen for one fit."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._estimators.presets import PRESETS, Preset
 from sqr_oc._support import parameters as rules
-from sqr_oc._torch.settings import Growth, NetworkConfig
+from sqr_oc._tasks.task import Task
+from sqr_oc._torch.settings import NetworkConfig
 
 RULES = {
     "effort": rules.one_of("auto", "best", "fast"),
@@ -22,6 +23,7 @@ RULES = {
     "calibrate": rules.FLAG,
     "false_alarm_rate": rules.RATE,
     "time_column": rules.COLUMN.or_else(None),
+    "dependence": rules.one_of("auto", "none"),
     "store_rows": rules.FLAG,
     "time_limit": rules.POSITIVE.or_else(None),
     "warm_start": rules.FLAG,
@@ -34,8 +36,7 @@ HEAD = {"head": rules.one_of("monotone", "level_input")}
 class Config(NetworkConfig):
     """The estimator's parameters, and the kind of answer that it gives."""
 
-    # "binary" learns two classes through the quantile function of their label.
-    task: Literal["quantiles", "normal", "rate", "classes", "binary"]
+    task: Task
     effort: str
     validation_fraction: float
     n_members: int | str
@@ -43,6 +44,7 @@ class Config(NetworkConfig):
     monotonic_cst: Any
     time_column: str | int | None
     cv: Any
+    dependence: str
     store_rows: bool
     time_limit: float | None
     warm_start: bool
@@ -60,26 +62,17 @@ class Config(NetworkConfig):
         return 1 if self.store_rows else FEWEST_ROWS
 
     @property
-    def reach(self) -> float:
-        """How far past its range a model reads a column. A normal's doubt must go on growing."""
-        return np.inf if self.task == "normal" else 0.0
-
-    @property
     def architecture(self) -> dict[str, list[Any]]:
         """The parameters that must stay as they are if training is to resume."""
         names = ("hidden_layer_sizes", "n_members", "head", "monotonic_cst")
         found = {name: np.ravel(getattr(self, name)).tolist() for name in names}
-        return found | {"head": [""]} if self.task == "normal" else found
+        return found | {"head": [""]} if self.head == "gaussian" else found
 
-    def preset(self, n_targets: int, batch: bool, lean: bool) -> Preset:
-        """Trees cannot learn in batches or keep a constraint, and a blend is not normal."""
-        if batch or self.monotonic_cst is not None or self.task in ("normal", "binary"):
+    def preset(self, n_targets: int, batch: bool) -> Preset:
+        """Trees cannot learn in batches or keep a constraint."""
+        kind = None if batch or self.monotonic_cst is not None else self.task.members
+        if kind is None or self.effort == "fast":
             return PRESETS["networks" if self.effort == "best" else "fast"]
-        if self.effort == "fast" or (self.effort == "auto" and self.max_iter is not None):
-            return PRESETS["fast"]
-        if self.task != "quantiles":
-            growth = PRESETS["networks"].growth if self.effort == "best" else Growth()
-            return PRESETS[self.task]._replace(growth=growth)
         if self.effort == "best":
-            return PRESETS["best"]
-        return PRESETS["lean" if lean else "auto" if n_targets == 1 else "brisk"]
+            return PRESETS[f"best_{kind}"]
+        return PRESETS[kind if n_targets == 1 else "brisk"]

@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from sqr_oc._data.dataset import Dataset
 from sqr_oc._estimators.base_estimator import Base, fit_base
 from sqr_oc._estimators.plan import Plan
-from sqr_oc._features.text import TextModel, predicted_ranks, text_vectors
+from sqr_oc._features.text import TextModel, vectors_of
 
 
 class Derived(NamedTuple):
@@ -24,7 +22,7 @@ def derive(plan: Plan) -> Derived:
     data, texts = plan.data, []
     base, centres = fit_base(plan.config.base_estimator, data, plan.targets, plan.splits)
     parts = [] if centres is None else [centres]
-    for i, X in enumerate(_vectors(data)):
+    for i, X in enumerate(vectors_of(data)):
         model = plan.start.texts[i] if plan.start else TextModel.unsupervised(X, len(plan.targets))
         if plan.batch:
             features = model.features(X)
@@ -33,18 +31,3 @@ def derive(plan: Plan) -> Derived:
         texts.append(model)
         parts.append(features)
     return Derived(base, texts, np.hstack(parts) if parts else None)
-
-
-def with_texts_read(data: Dataset) -> np.ndarray:
-    """The training cells, after what each text says of the targets before they are coded."""
-    rows = data.training
-    found = [predicted_ranks(X[rows], data.Y[rows]) for X in _vectors(data)]
-    return np.hstack([*found, data.cells[rows]]) if found else data.cells[rows]
-
-
-def _vectors(data: Dataset) -> list[sparse.csr_array]:
-    vectors = [one[data.kept] for one in text_vectors(data.X, data.columns)]
-    if data.X_val is None:
-        return vectors
-    pairs = zip(vectors, text_vectors(data.X_val, data.columns), strict=True)
-    return [sparse.csr_array(sparse.vstack(pair)) for pair in pairs]

@@ -1,18 +1,16 @@
 """All that a regressor or a classifier learns, and the answers that come from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from sqr_oc._calibration.classes import ClassOutput
 from sqr_oc._calibration.links import TargetLinks, link_targets
 from sqr_oc._calibration.output import NO_BOUNDS
-from sqr_oc._calibration.specialist import GroupRows, LaterRows
+from sqr_oc._data.clusters import Clusters
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.copula import Copula
-from sqr_oc._data.groups import KnownGroups
 from sqr_oc._estimators.base_estimator import Base
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.familiarity import Familiarity
@@ -20,7 +18,7 @@ from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._features.text import TextModel, text_vectors
 from sqr_oc._persistence import saved_as
-from sqr_oc._targets.coding import TargetCoding
+from sqr_oc._targets.coding import TargetCoding, curvature
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 
@@ -54,12 +52,12 @@ class Fitted:
     base: Base | None = None
     baseline: Baseline | None = None
     texts: list[TextModel] = field(default_factory=list)  # one for each column of free text
+    clusters: Clusters = field(default_factory=Clusters)
 
     @property
     def codings(self) -> list[TargetCoding]:
         """Each target's, or each class's."""
-        first = self.outputs[0]
-        return first.codings if isinstance(first, ClassOutput) else [o.target for o in self.outputs]
+        return [coding for output in self.outputs for coding in output.codings]
 
     @property
     def encoder(self) -> Encoder:
@@ -67,24 +65,18 @@ class Fitted:
         return self.outputs[0].predictor.encoder
 
     @property
-    def groups(self) -> KnownGroups | None:
-        """The groups that were found in a column."""
-        served = (one.serves for one in self.outputs[0].specialists)
-        return next((rows.groups for rows in served if isinstance(rows, GroupRows)), None)
-
-    @property
     def time(self) -> int | None:
         """The position of the time column, declared or found."""
-        served = (one.serves for one in self.outputs[0].specialists)
-        found = (rows.column for rows in served if isinstance(rows, LaterRows))
-        return next(found, self.encoder.columns.time)
+        return self.encoder.columns.time if self.clusters.time is None else self.clusters.time
 
     def dependence(self) -> dict[str, Any]:
         """As in an estimator's `dependence_`."""
-        columns, groups = self.encoder.columns, self.groups
+        columns, found = self.encoder.columns, self.clusters
         names: Sequence[Any] = columns.names or range(len(columns))
         return {
-            "groups": [names[j] for j in (groups.column, *groups.traits)] if groups else [],
+            "groups": []
+            if found.group is None
+            else [names[j] for j in (found.group, *found.traits)],
             "time": None if self.time is None else names[self.time],
             "row_order": self.progress.in_blocks,
         }
@@ -107,6 +99,23 @@ class Fitted:
             return parts[0]
         links = self.links
         return JointDistribution(tuple(parts), links.names, links.correlation, links.reach)
+
+    def in_units_of(self, undo: Callable[[np.ndarray], np.ndarray]) -> "Fitted":
+        """These parts, widening in the units that `undo` gives their `(n, m)` targets.
+
+        Widening a logarithm would multiply the mean.
+        """
+        marks, outputs = undo(np.column_stack([coding.marks for coding in self.codings])), []
+        for output, own in zip(self.outputs, np.asarray(marks).T, strict=True):
+            uncertainty = output.predictor.uncertainty
+            if np.isfinite(own).all() and (np.diff(own) >= 0).all():
+                uncertainty = replace(
+                    uncertainty, scale=replace(uncertainty.scale, curvature=curvature(own))
+                )
+            outputs.append(
+                replace(output, predictor=replace(output.predictor, uncertainty=uncertainty))
+            )
+        return replace(self, outputs=outputs)
 
     def conformalized(
         self,

@@ -14,6 +14,8 @@ from sqr_oc._models.networks import GaussianNetwork
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._tasks.regression import Normal
+from sqr_oc._tasks.task import Task
 
 
 class Uncertainty(NamedTuple):
@@ -74,6 +76,7 @@ class GaussianRegressor(NetworkRegressor):
         text_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
+        dependence: str = "auto",
         store_rows: bool = False,
         time_limit: float | None = None,
         warm_start: bool = False,
@@ -99,6 +102,7 @@ class GaussianRegressor(NetworkRegressor):
         self.text_features = text_features
         self.time_column = time_column
         self.cv = cv
+        self.dependence = dependence
         self.store_rows = store_rows
         self.time_limit = time_limit
         self.warm_start = warm_start
@@ -130,8 +134,8 @@ class GaussianRegressor(NetworkRegressor):
         scale = 0.0 if target.is_constant else target.ties.scale
         return scale * np.sqrt([aleatoric, epistemic, aleatoric + epistemic])
 
-    def _task(self, batch: bool) -> Any:
-        return "normal"
+    def _task(self, batch: bool) -> Task:
+        return Normal()
 
     def _rules(self) -> dict[str, rules.Rule]:
         return RULES | {"dropout": rules.SHARE}

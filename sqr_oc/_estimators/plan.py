@@ -1,36 +1,36 @@
 """One training run: how its rows are split, and the way from them to calibrated outputs."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from sqr_oc._calibration.classes import calibrated_classes
-from sqr_oc._calibration.exposure import RATE_STEPS, HeldTotals
 from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.output import Calibrated, calibrated
-from sqr_oc._calibration.predictor import STEPS
+from sqr_oc._calibration.output import Calibrated
+from sqr_oc._data.clusters import Clusters
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.copies import Identities, Seen, identify
 from sqr_oc._data.dataset import Dataset
+from sqr_oc._data.groups import GroupKeys
 from sqr_oc._data.roles import with_roles
 from sqr_oc._data.splits import Splits, make_splits
 from sqr_oc._estimators.config import Config
 from sqr_oc._estimators.fitted import Fitted, Progress
+from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Rows
 from sqr_oc._features.screening import screened
 from sqr_oc._features.shards import Shards
 from sqr_oc._models.blend import network_of
-from sqr_oc._models.emphasis import emphasised
-from sqr_oc._models.linked import LinkTrial
 from sqr_oc._models.protocol import Learned
 from sqr_oc._models.stacking import stacked
 from sqr_oc._models.trial import Trial
 from sqr_oc._support.schedule import Schedule
 from sqr_oc._targets.coding import Coded, TargetCoding, encode_all
-from sqr_oc._targets.families import Family, Multinomial, Tweedie, are_counts
+from sqr_oc._targets.families import Family
 from sqr_oc._torch.settings import count_members
+from sqr_oc._uncertainty.context import Context
+from sqr_oc._uncertainty.model import Uncertainty
 
 # A first batch with fewer rows could leave a member none to hold out, if split by keys alone.
 _LEAST_BATCH = 100
@@ -48,7 +48,7 @@ class Plan:
     batch: bool = False  # whether this is a call of `partial_fit`
     start: Fitted | None = None  # the fit that training resumes from
     shards: Shards | None = None  # the whole table, if `data` is a sample of a Dask one
-    lean: bool = False  # whether to spare time, as for a specialist
+    clusters: Clusters = field(default_factory=Clusters)
 
     @property
     def earlier(self) -> Fitted | None:
@@ -58,10 +58,7 @@ class Plan:
     @cached_property
     def family(self) -> Family | None:
         """The link through which the targets are learned, unless it is by their quantiles."""
-        if self.config.task == "rate":
-            totals = self.data.Y[:, 0] * self.data.cells[:, self.data.columns.exposure]
-            return Tweedie.of(self.targets[0], are_counts(totals.round(7)))
-        return Multinomial.of(self.targets) if self.config.task == "classes" else None
+        return self.config.task.family(self.data, self.targets)
 
     @property
     def n_outputs(self) -> int:
@@ -119,15 +116,8 @@ class Plan:
             self.seed,
             by_key=self.batch and (self.n_units >= _LEAST_BATCH or bool(self.start)),
         )
-        stated = self.data.dependence
-        if (
-            self.config.task == "rate"
-            and stated.times is None
-            and not (stated.n_given or stated.chosen)
-        ):
-            # Events are rare, so it takes every row to judge a rate.
-            return replace(splits, held_out=splits.folds)
-        return splits
+        splits = self.config.task.splits(splits)
+        return splits.without(self.data.outliers.flags) if self.data.outliers else splits
 
     @cached_property
     def progress(self) -> Progress:
@@ -144,7 +134,9 @@ class Plan:
             seen,
             grouped=data.dependence.ranks is not None,
             in_blocks=data.dependence.groups is not None and data.dependence.ranks is None,
-            weighted=bool(np.ptp(data.weights[data.training]) or (before and before.weighted)),
+            weighted=bool(
+                np.ptp(data.given_weights[data.training]) or (before and before.weighted)
+            ),
             refitted=self.splits.refit,
             censored=bool(data.censored.any() or (before and before.censored)),
         )
@@ -168,13 +160,21 @@ class Plan:
         fewest = self.config.fewest_rows
         return screened(columns, data.cells[rows], coded[rows], rng, same_units=same, fewest=fewest)
 
+    @cached_property
+    def keys(self) -> GroupKeys | None:
+        """What tells the known groups from new ones. Copies of a row count once."""
+        if self.clusters.group is None:
+            return None
+        cells = self.data.cells if self.originals.all() else self.data.cells[self.originals]
+        return GroupKeys.of(self.columns, cells, self.clusters.group, self.config.fewest_rows)
+
     def encode(self, derived: np.ndarray | None = None) -> Rows:
         """The rows with their encoders fitted. `derived` is what was worked out from X itself."""
         data, coded = self.data, self.coded
         if self.earlier:
             encoder = self.earlier.encoder
         else:
-            reach, base = self.config.reach, self.config.base_estimator is not None
+            reach, base = self.config.task.reach, self.config.base_estimator is not None
             encoder = Encoder.fit(self.columns, data.cells, coded.middle, reach, base)
         rows = Rows(encoder, data.cells, coded, data.weights, self.targets, derived)
         if self.shards:
@@ -185,54 +185,55 @@ class Plan:
         """Each target's network, and then its blend."""
         from sqr_oc._torch.learner import NetworkLearner
 
-        growth, members = self.config.preset(self.n_outputs, self.batch, self.lean)
+        growth, members = self.config.preset(self.n_outputs, self.batch)
         sizes = self.n_members, self.n_rows, self.progress.n_seen
-        # Several targets share their rows' weights, and no batch or shard sees the whole table.
-        if (
-            self.config.task == "quantiles"
-            and self.n_outputs == 1
-            and not (self.batch or self.shards)
-        ):
-            rows = emphasised(rows, self.splits, np.random.default_rng(self.seed))
+        if not (self.batch or self.shards):  # no batch or shard sees the whole table
+            rows = self.config.task.weighted(rows, self.splits, np.random.default_rng(self.seed))
         first = schedule.share(_NETWORK_SHARE if members else 1)
         learner = NetworkLearner(self.config, *sizes, self.shards, growth, self.family, first)
         start = self.start and [network_of(output.model) for output in self.start.outputs]
         networks = learner.fit(rows, self.splits, self.rng, start)
         if not (members and any(len(split.held) for split in self.splits.held_out)):
             return networks
-        kind = partial(LinkTrial, family=self.family) if self.family else Trial
 
         def blended(j: int, rng: np.random.Generator) -> Learned:
             own = rows if self.family else rows.select_target(j)
             time = schedule.share(1 / (len(networks) - j))
-            trial = kind(own, self.splits, networks[j], learner, rng, time, self.config.fewest_rows)
-            return stacked(trial, members)
+            given = learner, rng, self.family, time, self.config.fewest_rows
+            return stacked(Trial(own, self.splits, networks[j], *given), members)
 
         return [*map(blended, range(len(networks)), self.rng.spawn(len(networks)))]
 
-    def calibrate(self, rows: Rows, learned: list[Learned]) -> list[Calibrated]:
-        """Each target's output."""
-        return [self._calibrated(rows, j, one) for j, one in enumerate(learned)]
-
-    def _calibrated(self, rows: Rows, j: int, learned: Learned) -> Calibrated:
-        task, earlier = self.config.task, self.earlier.outputs[j] if self.earlier else None
-        held = (HeldTotals if task == "rate" else Held)(
+    def calibrate(
+        self, rows: Rows, j: int, learned: Learned, familiarity: Familiarity
+    ) -> Calibrated:
+        """Output j: the terms of its uncertainty, and then its calibration."""
+        task, rows = self.config.task, rows if self.family else rows.select_target(j)
+        earlier = self.earlier.outputs[j] if self.earlier else None
+        before = earlier and earlier.predictor.uncertainty
+        context = Context(
             learned,
-            rows if self.family else rows.select_target(j),
+            rows,
             self.splits,
+            *task.latent(learned.model, rows.codings, self.family),
+            self.identities.keys,
+            self.keys,
+            self.clusters.time,
+            familiarity,
+            self.rng,
+            self.batch,
+            before.terms if before else (),
+        )
+        held = Held(
+            learned,
+            rows,
+            self.splits,
+            Uncertainty.fit(context, before),
+            context.effect,
             self.data.censored[:, j],
+            self.data.outliers.of(j) if self.data.outliers else None,
             self.progress.n_seen,
-            getattr(earlier.predictor, "steps", []) if earlier else [],
+            earlier.predictor.steps if earlier else [],
             self.rng,
         )
-        if task == "classes":
-            output = calibrated_classes(held, earlier, self.config.calibrate)
-            return Calibrated(output, held, np.empty((2, 0)))
-        found = calibrated(held, RATE_STEPS if task == "rate" else STEPS, earlier)
-        if not self.config.calibrate:
-            # They were fitted all the same, to learn how errors go together.
-            steps = [step for step in found.output.predictor.steps if not step.corrects]
-            # An uncalibrated normal is its network's own.
-            steps = steps[-1:] if task == "normal" else steps
-            found.output.predictor = replace(found.output.predictor, steps=steps)
-        return found
+        return task.calibrated(held, earlier, self.config.calibrate)

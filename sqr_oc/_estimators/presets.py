@@ -34,11 +34,6 @@ def _modest(trial: Trial) -> bool:
     return 300 < len(trial.rows) <= 1500
 
 
-def _short(trial: Trial) -> bool:
-    """On more rows, a forest for each split would take most of a specialist's time."""
-    return len(trial.rows) <= 20_000
-
-
 def _precise(trial: Trial) -> bool:
     """Such a target may follow exact rules, which need trees that hold nothing back."""
     return trial.usual_error < 0.08
@@ -105,17 +100,7 @@ PRESETS = {
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
         )
     ),
-    # A specialist's errors are mostly those of its groups or periods, which no model can learn.
-    "lean": Preset(
-        Growth(steps=0.35),
-        (
-            *_BAYESIAN[:2],
-            Ridge(when=(_enough,)),
-            Boosting(_BRISK, when=_USEFUL),
-            QuantileForest(8, 32, when=(*_USEFUL, _short)),
-        ),
-    ),
-    "auto": Preset(
+    "quantiles": Preset(
         members=(
             *_BAYESIAN,
             Ridge(when=(_enough,)),
@@ -138,7 +123,7 @@ PRESETS = {
             LinkBoosting(_STUMPY, when=(_enough,), prior=2, least_gain=-np.inf),
         )
     ),
-    "best": Preset(
+    "best_quantiles": Preset(
         Growth(members=2, whole=2),
         (
             *_BAYESIAN,
@@ -152,4 +137,8 @@ PRESETS = {
             LargerNetwork(_NOISY, when=(_enough, _quiet), least_gain=-np.inf),
         ),
     ),
+}
+PRESETS |= {
+    f"best_{kind}": PRESETS[kind]._replace(growth=PRESETS["networks"].growth)
+    for kind in ("classes", "rate")
 }

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
 from sqr_oc._calibration.classes import ClassOutput, ClassScores
+from sqr_oc._calibration.output import Output
 from sqr_oc._data.frames import as_table, weighted_rows
 from sqr_oc._data.labels import is_missing
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
@@ -20,6 +21,8 @@ from sqr_oc._features.rows import Inputs
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.vectors import interval_levels, one_target, read_weights
+from sqr_oc._tasks.classification import BinaryQuantiles, Classification
+from sqr_oc._tasks.task import Task
 
 _MOST_CLASSES = 1000
 
@@ -79,6 +82,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         text_features: Any = None,
         time_column: str | int | None = None,
         cv: Any = None,
+        dependence: str = "auto",
         store_rows: bool = False,
         time_limit: float | None = None,
         warm_start: bool = False,
@@ -102,6 +106,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         self.text_features = text_features
         self.time_column = time_column
         self.cv = cv
+        self.dependence = dependence
         self.store_rows = store_rows
         self.time_limit = time_limit
         self.warm_start = warm_start
@@ -210,7 +215,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         """
         inputs = self._inputs(X)
         scores = self._fitted.familiarity.score(inputs.cells)
-        return self._sets(inputs.cells, self._probabilities(inputs), scores, confidence_level)
+        return self._sets(inputs, self._probabilities(inputs), scores, confidence_level)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row.
@@ -256,17 +261,17 @@ class SQRClassifier(ClassifierMixin, Supervised):
     def _rules(self) -> dict[str, rules.Rule]:
         return RULES | HEAD
 
-    def _task(self, batch: bool) -> Any:
+    def _task(self, batch: bool) -> Task:
         if (batch or self.warm_start) and self.__sklearn_is_fitted__():
-            return "classes" if self._output else "binary"
+            return Classification() if self._output else BinaryQuantiles()
         if self.monotonic_cst is None and self.head == "monotone":
-            return "classes"
+            return Classification()
         if len(self.classes_) > 2:
             raise ValueError(
                 f"monotonic_cst and head='level_input' need two classes, but y has "
                 f"{len(self.classes_)}. Drop them, or use OneVsRestClassifier(SQRClassifier(...))."
             )
-        return "binary"
+        return BinaryQuantiles()
 
     def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
         super()._train(X, y, batch=batch, **given)
@@ -289,7 +294,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
     @property
     def _output(self) -> ClassOutput | None:
         output = self._fitted.outputs[0]
-        return output if isinstance(output, ClassOutput) else None
+        return None if isinstance(output, Output) else output
 
     def _probabilities(self, inputs: Inputs) -> np.ndarray:
         if self._output:
@@ -299,15 +304,15 @@ class SQRClassifier(ClassifierMixin, Supervised):
         return chances + self._unseen * (1 - 2 * chances)
 
     def _sets(
-        self, cells: np.ndarray, probabilities: np.ndarray, scores: np.ndarray, level: float
+        self, inputs: Inputs, probabilities: np.ndarray, scores: np.ndarray, level: float
     ) -> np.ndarray:
         interval_levels(level)
         thresholds: Any = 1 - level
         if self._conformal:
             self._conformal.check(level, len(self.classes_))
             thresholds = self._conformal.thresholds(level, len(self.classes_))
-        elif self._output:
-            thresholds = self._output.thresholds(cells, level)
+        if self._output:
+            thresholds = self._output.thresholds(inputs, level, self._conformal)
         # Past the score of all but 1% of fresh rows, a set only grows, so any proof still holds.
         usual = self._fitted.familiarity.certifier.reference.threshold(0.01)
         trust = np.square(usual / np.maximum(scores, usual))[:, None] if usual < np.inf else 1.0

@@ -7,6 +7,9 @@ from sqr_oc._estimators.config import HEAD, RULES
 from sqr_oc._estimators.network_regressor import NetworkRegressor
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
+from sqr_oc._tasks.rate import Rate
+from sqr_oc._tasks.regression import Regression
+from sqr_oc._tasks.task import Task
 
 
 @public("sqr_oc")
@@ -15,8 +18,8 @@ class SQRRegressor(NetworkRegressor):
 
     A small ensemble of networks learns the pinball loss at random levels (Tagasovska and
     Lopez-Paz, 2019). Linear models, a Gaussian process, boosted trees and a forest join it where
-    they help. The quantiles cannot cross, and are calibrated on held-out rows, groups and periods.
-    Intervals widen with how new a row is.
+    they help. The quantiles cannot cross, and are calibrated on held-out rows. Groups,
+    categories and time are random effects, and the certificates give the epistemic variance.
 
     X may be an array, a sparse matrix, or a frame with labels, text, dates and missing values.
     Nothing needs scaling.
@@ -27,7 +30,7 @@ class SQRRegressor(NetworkRegressor):
         The width of each hidden layer.
     effort : {"auto", "best", "fast"}, default="auto"
         "best" takes up to ten times as long, with more and larger models. "fast" is the networks
-        alone, and so is "auto" if `max_iter` is set.
+        alone.
     base_estimator : regressor, optional
         Your own model of the centre, which gets X as it is. The networks start from its
         out-of-fold predictions. In a `FrozenEstimator` it is used as it is, and the rows must be
@@ -42,8 +45,8 @@ class SQRRegressor(NetworkRegressor):
     batch_size : int or "auto", default="auto"
         The rows in a step.
     max_iter : int, optional
-        The most epochs to train for; the learning rate reaches zero there. The default sets the
-        number of steps from the size of the table. Either way, training can stop early.
+        The most epochs that the networks train for; the learning rate reaches zero there. The
+        default sets the number of steps from the size of the table. Training can stop early.
     validation_fraction : float, default=0.2
         The share of rows that each member holds out, for stopping and calibration. It is capped
         at 1,000 rows a member, or 5,000 in all if that is more.
@@ -72,6 +75,8 @@ class SQRRegressor(NetworkRegressor):
     cv : int, splitter or list of splits, optional
         The splits to stop, calibrate and judge familiarity on, in place of our own. A number is
         that many of our own, which keep to `groups` and `time_column`.
+    dependence : {"auto", "none"}, default="auto"
+        "none" switches off the search for groups and time. What is declared still counts.
     store_rows : bool, default=False
         Allow labels and forest leaves that hold single training rows. That is sharper on some
         tables, and a saved model then reveals those rows.
@@ -144,6 +149,7 @@ class SQRRegressor(NetworkRegressor):
         time_column: str | int | None = None,
         exposure_column: str | int | None = None,
         cv: Any = None,
+        dependence: str = "auto",
         store_rows: bool = False,
         time_limit: float | None = None,
         warm_start: bool = False,
@@ -170,6 +176,7 @@ class SQRRegressor(NetworkRegressor):
         self.time_column = time_column
         self.exposure_column = exposure_column
         self.cv = cv
+        self.dependence = dependence
         self.store_rows = store_rows
         self.time_limit = time_limit
         self.warm_start = warm_start
@@ -180,5 +187,5 @@ class SQRRegressor(NetworkRegressor):
     def _rules(self) -> dict[str, rules.Rule]:
         return RULES | HEAD | {"exposure_column": rules.COLUMN.or_else(None)}
 
-    def _task(self, batch: bool) -> Any:
-        return "quantiles" if self.exposure_column is None else "rate"
+    def _task(self, batch: bool) -> Task:
+        return Regression() if self.exposure_column is None else Rate()

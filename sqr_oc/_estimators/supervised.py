@@ -18,6 +18,7 @@ from sqr_oc._features.rows import Inputs
 from sqr_oc._models.blend import shares_of
 from sqr_oc._support.parameters import draw_seed
 from sqr_oc._support.schedule import Schedule
+from sqr_oc._tasks.task import Task
 
 
 class Supervised(Estimator, ABC):
@@ -37,8 +38,8 @@ class Supervised(Estimator, ABC):
         """y as numbers."""
 
     @abstractmethod
-    def _task(self, batch: bool) -> Any:
-        """As in `Config`."""
+    def _task(self, batch: bool) -> Task:
+        """The kind of target that this call learns."""
 
     def _train(self, X: Any, y: Any, *, batch: bool = False, **given: Any) -> None:
         names = [one.name for one in fields(Config) if hasattr(self, one.name)]
@@ -52,8 +53,7 @@ class Supervised(Estimator, ABC):
         check_base(config.base_estimator, options)
         options |= {"base_estimator": config.base_estimator is not None}
         options |= {"head='level_input'": config.head == "level_input"}
-        if config.task == "rate" and (clashes := [name for name, on in options.items() if on]):
-            raise ValueError(f"exposure_column cannot be combined with {clashes[0]}. Drop one.")
+        config.task.check(options)
         start = resumed_from(getattr(self, "_fitted", None), config, batch, given.get("groups"))
         seed = start.progress.seed if start else draw_seed(config.random_state)
 

@@ -13,11 +13,13 @@ from sklearn.utils import Tags
 from sqr_oc._data.frames import column_names, weighted_rows
 from sqr_oc._estimators.base import all_or_nothing
 from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
+from sqr_oc._estimators.network_regressor import NetworkRegressor
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.wrapping_regressor import WrappingRegressor
 from sqr_oc._persistence import public
 from sqr_oc._support.vectors import check_within, finite_numbers, read_bounds, targets_of
 from sqr_oc._targets.ties import tied_values
+from sqr_oc._wrappers.nest import Nest, is_frozen
 from sqr_oc._wrappers.routing import fit_copy
 from sqr_oc._wrappers.target_units import check_rising, in_original_units, transform_target
 from sqr_oc.distributions import JointDistribution
@@ -152,6 +154,11 @@ class TransformedQuantileRegressor(WrappingRegressor):
             y_val = self._read_target(given["y_val"], "y_val")
             given["y_val"] = transform_target(self.transformer_, y_val)
         self.regressor_ = fit_copy(regressor, X, transformed, **given)
+        if isinstance(core := Nest.open(self.regressor_).core, NetworkRegressor) and not is_frozen(
+            self.regressor_
+        ):
+            with np.errstate(all="ignore"):
+                core._fitted = core._fitted.in_units_of(self.transformer_.inverse_transform)
         return self
 
     @all_or_nothing

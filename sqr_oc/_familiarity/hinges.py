@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,3 +66,10 @@ class Hinges:
         planes = z @ self._directions + self.offsets
         # A very wide table enters through its projections alone, which bounds the cost.
         return np.hstack([z if z.shape[1] <= MAX_HINGES else planes, np.maximum(planes, 0)])
+
+    def projected(self, z: Any, matrix: np.ndarray) -> Any:
+        """The features of standardised values times a matrix, without forming them."""
+        planes, straight = z @ self._directions, len(matrix) - len(self.offsets)
+        planes += self.offsets
+        found = (z if straight == z.shape[1] else planes) @ matrix[:straight]
+        return found + np.maximum(planes, 0.0, out=planes) @ matrix[straight:]

@@ -45,6 +45,10 @@ class PackedForm:
                 outputs = blas.dtrmm(1.0, self._inverse, centred, lower=True, overwrite_b=True)
             return np.fmin(np.einsum("dn,dn->n", outputs, outputs), 1e300)
 
+    def sketch(self, directions: np.ndarray) -> np.ndarray:
+        """Certificates whose squared outputs average to the score, over normal directions."""
+        return self._inverse.T @ directions * np.sqrt(len(self.mean) / np.square(directions).sum(0))
+
     @cached_property
     def _inverse(self) -> np.ndarray:
         return lapack.dtrtri(self._factor(), lower=True)[0]

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from sqr_oc._data.columns import Column, Columns
-from sqr_oc._data.labels import as_labels
 from sqr_oc._features.protocol import Cells, ColumnEncoder, SupervisedEncoder
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.arrays import position_in, take
+from sqr_oc._support.arrays import take
 
 # A mean is shrunk towards 0 as if by this many rows. Set on the tuning tables.
 _PRIOR_ROWS = 3.0
@@ -67,15 +66,16 @@ class TargetEncoding(SupervisedEncoder):
     def sums_of(self, cells: Cells, targets: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         amounts, found = (*(weights * np.clip(targets, -4, 4).T), weights), []
         for j, old in zip(self.encoded, self.sums, strict=True):
-            slots = slots_of(self.columns[j], cells.raw[:, j])
+            slots, _ = slots_of(self.columns[j], cells.raw[:, j])
             found.append(np.array([np.bincount(slots, one, old.shape[1]) for one in amounts]))
             found[-1][:, -1] = 0
         return found
 
     def transform(self, cells: Cells) -> Any:
         table, starts = self._means
-        slots = [slots_of(self.columns[j], cells.raw[:, j]) for j in self.encoded]
-        return take(table, np.stack(slots, axis=1) + starts).reshape(len(cells.raw), -1)
+        found = (slots_of(self.columns[j], cells.raw[:, j]) for j in self.encoded)
+        slots, memberships = (np.stack(parts, axis=1) for parts in zip(*found, strict=True))
+        return (take(table, slots + starts) * memberships[..., None]).reshape(len(cells.raw), -1)
 
     @cached_property
     def _means(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,13 +84,13 @@ class TargetEncoding(SupervisedEncoder):
         return np.vstack(parts), np.cumsum([0, *map(len, parts[:-1])])
 
 
-def unlearned_share(parts: list[ColumnEncoder], j: int, codes: Any, left_out: int = 0) -> Any:
-    """How much of each label's mean the shrinkage takes, had it `left_out` fewer rows."""
+def unlearned_shares(parts: list[ColumnEncoder], j: int, left_out: int = 0) -> np.ndarray | None:
+    """How much of each slot's mean the shrinkage takes, had it `left_out` fewer rows."""
     for part in parts:
         if isinstance(part, TargetEncoding) and j in part.encoded:
             counts = np.maximum(part.sums[part.encoded.index(j)][-1] - left_out, 0)
-            return take(_PRIOR_ROWS / (counts + _PRIOR_ROWS), slots_of(part.columns[j], codes))
-    return 0.0
+            return _PRIOR_ROWS / (counts + _PRIOR_ROWS)
+    return None
 
 
 def count_labels(column: Column) -> int:
@@ -98,8 +98,12 @@ def count_labels(column: Column) -> int:
     return column.n_categories if column.recurring is None else len(column.recurring)
 
 
-def slots_of(column: Column, cells: Any) -> Any:
-    """Each cell's label's position, or `count_labels` for a missing or an unseen one."""
+def slots_of(column: Column, cells: Any) -> tuple[Any, Any]:
+    """Each cell's label's position, and from 0 to 1 how surely it has that label.
+
+    A missing or an unseen one has the position `count_labels`.
+    """
     if column.recurring is not None:
-        return position_in(column.recurring, as_labels(cells))
-    return np.where(cells >= 0, cells, column.n_categories).astype(int)
+        return column.keys.match(cells)
+    known = cells >= 0
+    return np.where(known, cells, column.n_categories).astype(int), known.astype(float)

@@ -83,6 +83,11 @@ class Encoder:
         """Flags the features of idle columns."""
         return np.array([*(column.idle for column in self.columns), False])[self.owners]
 
+    @cached_property
+    def constrained(self) -> np.ndarray:
+        """Flags the features of the columns in `monotonic_cst`."""
+        return np.array([*(one.direction != 0 for one in self.columns), False])[self.owners]
+
     @property
     def unbinned(self) -> np.ndarray:
         """Flags the features for models other than networks: no bins, and none that are idle."""

@@ -62,7 +62,7 @@ class RandomEffects(SupervisedEncoder):
         if many and len(numbers):
             z = standardiser.values(np.asarray(cells[:_MOST_ROWS], float))
             for j in many:
-                slots = slots_of(columns[j], cells[:_MOST_ROWS, j])
+                slots, _ = slots_of(columns[j], cells[:_MOST_ROWS, j])
                 for target, y in enumerate(targets[:_MOST_ROWS].clip(-4, 4).T):
                     found = _effect(slots, count_labels(columns[j]), z, numbers, y)
                     effects += [Effect(j, target, *found)] if found else []
@@ -78,22 +78,24 @@ class RandomEffects(SupervisedEncoder):
         for effect, old in zip(self.effects, self.sums, strict=True):
             y = targets[:, effect.target].clip(-4, 4)
             y = y - _with_constant(z[:, effect.numbers]) @ effect.line
-            X, slots = effect.design(z).T, self._slots(effect, cells)
+            X, slots = effect.design(z).T, self._slots(effect, cells)[0]
             products = [a * b * weights for a in (y, *X) for b in X]
             found.append(np.array([np.bincount(slots, one, old.shape[1]) for one in products]))
             found[-1][:, -1] = 0
         return found
 
     def transform(self, cells: Cells) -> Any:
-        terms = (
-            take(table, self._slots(effect, cells)) * effect.design(cells.standardised)
-            for effect, table in zip(self.effects, self._coefficients, strict=True)
-        )
-        return np.hstack([part.sum(axis=1, keepdims=True) for part in terms])
+        found = []
+        for effect, table in zip(self.effects, self._coefficients, strict=True):
+            slots, membership = self._slots(effect, cells)
+            found.append(
+                (take(table, slots) * effect.design(cells.standardised)).sum(axis=1) * membership
+            )
+        return np.stack(found, axis=1)
 
-    def _slots(self, effect: Effect, cells: Cells) -> Any:
-        j = effect.column
-        return take(effect.slots, slots_of(self.columns[j], cells.raw[:, j]))
+    def _slots(self, effect: Effect, cells: Cells) -> tuple[Any, Any]:
+        slots, membership = slots_of(self.columns[effect.column], cells.raw[:, effect.column])
+        return take(effect.slots, slots), membership
 
     @cached_property
     def _coefficients(self) -> list[np.ndarray]:

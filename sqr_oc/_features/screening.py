@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 
 from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.labels import as_labels
+from sqr_oc._data.matching import TOLERANCE
 from sqr_oc._support.chunks import sample_rows
 
 # Past so many columns, idle ones are quietened: among 2,000, that halves the error. From so many
@@ -124,7 +125,7 @@ def _by_value(column: Column, x: np.ndarray, targets: np.ndarray, fewest: int) -
         within = np.sum((y - means[which]) ** 2) / (len(y) - len(values))
         by_chance = within * (1 / counts[:-2] + 4 / counts[1:-1] + 1 / counts[2:])
         if np.mean(np.diff(means, 2) ** 2 / (by_chance + 1e-12)) > 1.3 + 12 / len(values) ** 0.5:
-            return replace(column, recurring=values[counts >= fewest])
+            return replace(column, recurring=values[counts >= fewest], tolerance=TOLERANCE)
     return column
 
 

@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
 from sqr_oc._data.columns import Columns
+from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.record import text_cells
 from sqr_oc._data.splits import Splits
 from sqr_oc._data.text import Vocabulary
@@ -106,7 +107,23 @@ def text_vectors(X: Any, columns: Columns) -> list[sparse.csr_array]:
     return [*map(Vocabulary.tf_idf, vocabularies, text_cells(X, columns))]
 
 
-def predicted_ranks(X: sparse.csr_array, Y: np.ndarray) -> np.ndarray:
+def with_texts_read(data: Dataset) -> np.ndarray:
+    """The training cells, after what each text says of the targets before they are coded."""
+    rows = data.training
+    found = [_predicted_ranks(X[rows], data.Y[rows]) for X in vectors_of(data)]
+    return np.hstack([*found, data.cells[rows]]) if found else data.cells[rows]
+
+
+def vectors_of(data: Dataset) -> list[sparse.csr_array]:
+    """Those of a fit's rows."""
+    vectors = [one[data.kept] for one in text_vectors(data.X, data.columns)]
+    if data.X_val is None:
+        return vectors
+    pairs = zip(vectors, text_vectors(data.X_val, data.columns), strict=True)
+    return [sparse.csr_array(sparse.vstack(pair)) for pair in pairs]
+
+
+def _predicted_ranks(X: sparse.csr_array, Y: np.ndarray) -> np.ndarray:
     """Each row's ranks among the targets, by a ridge regression on the other half of the rows."""
     ranks, found = rankdata(Y, axis=0), np.zeros(Y.shape)
     even = np.arange(len(Y)) % 2 == 0

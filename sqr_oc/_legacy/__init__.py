@@ -1,12 +1,13 @@
-"""Reads the files of formats 1 and 2, which name private classes. Nothing else knows of them.
+"""Reads the files of earlier formats. Nothing else knows of them.
 
-Importing this package makes the modules that those files name importable again. Format 1 is
-brought to the shape of format 2, and that to today's parts.
+Files of formats 1 and 2 name private classes, whose modules are importable again once this package
+is. Format 1 is brought to the shape of format 2, and that to today's parts. Format 3 holds tagged
+parts, which are migrated, or kept here if no new model has them.
 """
 
 from typing import Any
 
-from sqr_oc._legacy import format_1, format_2
+from sqr_oc._legacy import format_1, format_2, format_3  # noqa: F401
 from sqr_oc._persistence import READERS
 
 

@@ -10,7 +10,6 @@ from sqr_oc._calibration.decoding import Decode
 from sqr_oc._calibration.frequencies import ValueMap
 from sqr_oc._calibration.level_map import LevelMap, Probits
 from sqr_oc._calibration.output import Output
-from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._calibration.strata import Conformal, Stratum
 from sqr_oc._data.columns import Column
 from sqr_oc._data.copula import Copula
@@ -26,8 +25,10 @@ from sqr_oc._features.numbers import (
     PiecewiseLinearEncoding,
     Standardised,
 )
+from sqr_oc._legacy.format_3 import StepPredictor
 from sqr_oc._legacy.modules import Old, old, restore
 from sqr_oc._legacy.retired import Imputation, Trend
+from sqr_oc._legacy.steps import Horizon
 from sqr_oc._models.blend import Blend
 from sqr_oc._persistence import FORMAT_VERSION, PARTS, Saved, rewrite
 from sqr_oc._targets.coding import TargetCoding
@@ -38,7 +39,8 @@ from sqr_oc.distributions._maps import Affine, Map
 Fields = dict[str, Any]
 
 _GONE = (
-    *("_calibration.calibration", "_calibration.out_of_fold", "_data.encoder", "_data.margins"),
+    *("_calibration.calibration", "_calibration.horizon", "_calibration.out_of_fold"),
+    *("_data.encoder", "_data.margins"),
     *("_data.target", "_data.ties", "_estimators.centring", "_models.trend"),
 )
 _MEMBERS = {"Line": "linear", "Boosted": "boosting", "Forest": "forest"}
@@ -122,7 +124,7 @@ def _output(fields: Fields, encoder: Encoder, margins: Fields | None, copula: An
     whole = Stratum("", _single(calibration["level_map"]), calibration["n_rows"])
     return Output(
         target,
-        Predictor(encoder, fields["model"], [step for step in steps if step]),
+        StepPredictor(encoder, fields["model"], [step for step in steps if step]),  # type: ignore[arg-type]
         calibration["links"],
         fields.get("follow_up"),
         conformal=Conformal(whole, calibration.get("strata", [])) if whole.n_rows else None,
@@ -141,6 +143,7 @@ _CONVERTERS: dict[str, Callable[[Fields], Any]] = {
     "Column": _column,
     "Encoder": _encoder,
     "Fitted": _fitted,
+    "Horizon": lambda fields: _built(Horizon, fields),
     "Margins": dict,
     "Output": dict,
     "Probits": lambda fields: _built(Probits, fields | {"effective_sizes": fields.get("worth")}),

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.protocol import Draft, Query
 from sqr_oc._data.copula import N_DRAWS, PROBITS, Copula, strata
 from sqr_oc._data.keys import mix
+from sqr_oc._legacy.steps import Retired
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense, is_traced
 from sqr_oc._support.chunks import chunks
@@ -17,15 +17,6 @@ from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _POINTS = 16
-
-
-@dataclass
-class Retired(Step):
-    """A step that no new model gets."""
-
-    @classmethod
-    def fit(cls, held: Held, draft: Draft) -> None:
-        return None
 
 
 @saved_as("trend")
@@ -60,7 +51,7 @@ class Imputation(Retired):
 
     def apply(self, draft: Draft, query: Query) -> Draft:
         """An exported graph cannot draw, and gives NaN for such a row."""
-        (inputs, encoder, model), values = query, draft.quantiles.values
+        (inputs, encoder, model), values = query[:3], draft.quantiles.values
         if not len(self.complete):
             return draft
         lacks = np.isnan(dense(inputs.cells)[:, self.complete]).any(axis=1)

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from sqr_oc._models.layers import softmax
 from sqr_oc._persistence import saved_as
+from sqr_oc._targets.families import Family
 from sqr_oc._targets.losses import pinball_slope
 
 # The weights are drawn towards their prior as by this many rows. Set on the tuning tables.
@@ -15,6 +17,9 @@ _PULL = 5.0
 # The loss is taken at this many knots at most, within the central 99%.
 _MOST_KNOTS, _OUTER_KNOT = 25, 2.6
 _LEAST_SLOPE = 1e-6  # keeps the quantiles strictly increasing
+# No member rules a class out, since it may have met none of its rows.
+_LEAST_PROBABILITY = 1e-4
+_LINK_PULL = 4.0  # the precision of the prior on the weights of linear predictors
 
 
 class Part(Protocol):
@@ -135,6 +140,58 @@ class Stacker(NamedTuple):
         found = minimize(loss, start, (unit,), jac=True, bounds=bounds, options={"ftol": 1e-5})
         a = found.x[:m] / (found.x[:m].sum() + 1e-12)
         return Weights(knots, shared, a, found.x[m:]), float(np.log(found.fun + 1e-300))
+
+
+@saved_as("link_weights")
+@dataclass
+class LinkWeights:
+    """The blend's linear predictor is the members' own, weighted."""
+
+    knots: np.ndarray  # only their number has a meaning: that of the outputs
+    a: np.ndarray  # the members' shares
+    sharpness: float  # 1 / temperature
+
+    def apply(self, values: list[np.ndarray]) -> np.ndarray:
+        """The blend of the parts' values."""
+        terms = (self.sharpness * a * _pooled(part) for a, part in zip(self.a, values, strict=True))
+        return sum(terms, np.zeros(1))
+
+
+class LinkStacker(NamedTuple):
+    """Held-out targets, on which weights are fitted."""
+
+    family: Family
+    y: np.ndarray
+    weights: np.ndarray
+
+    def fit(self, values: list[np.ndarray], priors: list[float]) -> tuple[LinkWeights, float]:
+        """The weights with the least deviance, and the log of that, on the rows that all have."""
+        n = min(map(len, values))
+        terms = np.array([_pooled(part[:n]) for part in values])
+        prior = np.divide(priors, sum(priors))
+        y, weights = self.y[:n], self.weights[:n] / self.dispersion
+
+        def loss(a: np.ndarray) -> tuple[float, np.ndarray]:
+            deviance, slope = self.family.deviance(np.tensordot(a, terms, 1), y)
+            moved = a - prior
+            gradient = np.tensordot(terms, slope * weights[:, None]) + _LINK_PULL * moved
+            return float(weights @ deviance + _LINK_PULL * moved @ moved / 2), gradient
+
+        found = minimize(loss, prior, jac=True, bounds=[(0, 3)] * len(prior))
+        a, knots = found.x + 1e-9, np.arange(y.shape[1], dtype=float)
+        return LinkWeights(knots, a / a.sum(), float(a.sum())), float(np.log(found.fun + 1e-300))
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's, for a rate, whose deviance has no scale of its own."""
+        if self.y.shape[1] > 1:
+            return 1.0
+        return float(np.mean(self.weights * (self.y[:, 0] - 1) ** 2)) + 1e-12
+
+
+def _pooled(z: np.ndarray) -> np.ndarray:
+    """A member's linear predictor as it enters the blend."""
+    return np.log(softmax(z) + _LEAST_PROBABILITY) if z.shape[1] > 1 else z
 
 
 def _terms(

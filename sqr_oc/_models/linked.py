@@ -1,14 +1,12 @@
-"""The members of a blend, and their stacking, for a target that is learned through a link."""
+"""The members of a blend for a target that is learned through a link."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
 from sqr_oc._features.rows import Rows
-from sqr_oc._models.layers import softmax
 from sqr_oc._models.linear import Line
 from sqr_oc._models.members import boosted, can_boost
 from sqr_oc._models.trees import Trees
@@ -17,75 +15,9 @@ from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._targets.families import Family
 
-# No member rules a class out, since it may have met none of its rows.
-_LEAST_PROBABILITY = 1e-4
-_PULL = 4.0  # the precision of the stacking weights' prior
 _MOST_FEATURES, _MOST_CELLS = 1500, 2**25
 _FEW_CLASSES, _MOST_TREES = 12, 3000
 _PENALTIES = np.geomspace(3000, 0.03, 11)
-
-
-@saved_as("link_weights")
-@dataclass
-class LinkWeights:
-    """The blend's linear predictor is the members' own, weighted."""
-
-    knots: np.ndarray  # only their number has a meaning: that of the outputs
-    a: np.ndarray  # the members' shares
-    sharpness: float  # 1 / temperature
-
-    def apply(self, values: list[np.ndarray]) -> np.ndarray:
-        """The blend of the parts' values."""
-        terms = (self.sharpness * a * _pooled(part) for a, part in zip(self.a, values, strict=True))
-        return sum(terms, np.zeros(1))
-
-
-class LinkStacker(NamedTuple):
-    """Held-out targets, on which weights are fitted."""
-
-    family: Family
-    y: np.ndarray
-    weights: np.ndarray
-
-    def fit(self, values: list[np.ndarray], priors: list[float]) -> tuple[LinkWeights, float]:
-        """The weights with the least deviance, and the log of that, on the rows that all have."""
-        n = min(map(len, values))
-        terms = np.array([_pooled(part[:n]) for part in values])
-        prior = np.divide(priors, sum(priors))
-        y, weights = self.y[:n], self.weights[:n] / self.dispersion
-
-        def loss(a: np.ndarray) -> tuple[float, np.ndarray]:
-            deviance, slope = self.family.deviance(np.tensordot(a, terms, 1), y)
-            moved = a - prior
-            gradient = np.tensordot(terms, slope * weights[:, None]) + _PULL * moved
-            return float(weights @ deviance + _PULL * moved @ moved / 2), gradient
-
-        found = minimize(loss, prior, jac=True, bounds=[(0, 3)] * len(prior))
-        a, knots = found.x + 1e-9, np.arange(y.shape[1], dtype=float)
-        return LinkWeights(knots, a / a.sum(), float(a.sum())), float(np.log(found.fun + 1e-300))
-
-    @property
-    def dispersion(self) -> float:
-        """Pearson's, for a rate, whose deviance has no scale of its own."""
-        if self.y.shape[1] > 1:
-            return 1.0
-        return float(np.mean(self.weights * (self.y[:, 0] - 1) ** 2)) + 1e-12
-
-
-@dataclass(kw_only=True)
-class LinkTrial(Trial):
-    """A trial whose members give a linear predictor."""
-
-    family: Family
-
-    @cached_property
-    def y(self) -> np.ndarray:
-        """What was observed in each row."""
-        return self.family.observed(self.rows.coded.middle)
-
-    @cached_property
-    def stacker(self) -> Any:
-        return LinkStacker(self.family, self.y[self.index], self.rows.weights[self.index])
 
 
 @dataclass(frozen=True)
@@ -196,8 +128,3 @@ class LinkBoosting(Member):
         found: Any = boosted(trial, y, labels_of, settings)
         held_out = (np.c_[0 * values, values] if k == 2 else values for values in found.held_out)
         return Candidate(held_out, lambda: BoostedLink(found.final().trees, k))
-
-
-def _pooled(z: np.ndarray) -> np.ndarray:
-    """A member's linear predictor as it enters the blend."""
-    return np.log(softmax(z) + _LEAST_PROBABILITY) if z.shape[1] > 1 else z

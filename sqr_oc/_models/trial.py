@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._data.splits import Split, Splits
 from sqr_oc._features.rows import Rows
-from sqr_oc._models.blend import Part, Stacker
+from sqr_oc._models.blend import LinkStacker, Part, Stacker
 from sqr_oc._models.growing import Grower
 from sqr_oc._models.protocol import Learned, Learner
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._support.schedule import Schedule
+from sqr_oc._targets.families import Family
 
 # Where less than this share of the rows is held out, one model is judged on all of it.
 _LITTLE = 0.2
@@ -31,6 +32,7 @@ class Trial:
     network: Learned
     learner: Learner  # that made the network
     rng: np.random.Generator
+    family: Family | None = None  # if the members give a linear predictor, and no quantiles
     schedule: Schedule = field(default_factory=Schedule)
     fewest_rows: int = FEWEST_ROWS  # on which any stored statistic may rest
     answers: dict[Callable[["Trial"], bool], bool] = field(default_factory=dict)
@@ -82,8 +84,16 @@ class Trial:
         return np.concatenate([part.values for part in self.network.held_out])
 
     @cached_property
-    def stacker(self) -> Stacker:
-        """What fits weights on them."""
+    def y(self) -> np.ndarray:
+        """What was observed in each row, on the scale of any family's mean."""
+        coded = self.rows.targets().middle
+        return self.family.observed(coded) if self.family else coded
+
+    @cached_property
+    def stacker(self) -> Any:
+        """What fits weights on the held-out rows."""
+        if self.family:
+            return LinkStacker(self.family, self.y[self.index], self.rows.weights[self.index])
         low, high = self.rows.targets().limits()
         ends = high[low == -np.inf].max(initial=-np.inf), low[high == np.inf].min(initial=np.inf)
         y = self.rows.targets().take((self.index, 0)).jittered(self.rng)

@@ -8,7 +8,15 @@ from sqr_oc._persistence.public import (
     load_state,
     public,
 )
-from sqr_oc._persistence.trees import PARTS, check_fields, from_tree, rewrite, saved_as, to_tree
+from sqr_oc._persistence.trees import (
+    PARTS,
+    check_fields,
+    from_tree,
+    migrates,
+    rewrite,
+    saved_as,
+    to_tree,
+)
 
 __all__ = [
     "FORMAT_VERSION",
@@ -19,6 +27,7 @@ __all__ = [
     "dump_state",
     "from_tree",
     "load_state",
+    "migrates",
     "public",
     "rewrite",
     "saved_as",

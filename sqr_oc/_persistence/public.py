@@ -7,7 +7,7 @@ from typing import Any
 from sqr_oc._persistence.trees import Class, Fields, check_fields, from_tree, to_tree
 from sqr_oc.exceptions import FormatVersionError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # What reads the states of earlier formats, which hold objects and not trees. `_legacy` adds it.
 READERS: list[Callable[[Any, Fields], Fields]] = []
 
@@ -41,6 +41,8 @@ def load_state(owner: Any, state: Fields) -> Fields:
             f"This model was saved in format version {version}, but this release of sqr_oc reads "
             f"up to version {FORMAT_VERSION}. Upgrade sqr_oc to load it."
         )
+    if "format_version_" in state:  # its parts are migrated, and will be saved as today's
+        state["format_version_"] = FORMAT_VERSION
     return state | from_tree({name: one for name, one in state.items() if name.startswith("_")})
 
 

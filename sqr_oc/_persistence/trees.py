@@ -5,7 +5,7 @@ migration, which raises its version.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ class Registration(NamedTuple):
     """A part's class, and what turns the fields of each earlier version into the next one's."""
 
     cls: type
-    migrations: Sequence[Callable[[Fields], Fields]]
+    migrations: list[Callable[[Fields], Fields]]
 
     @property
     def version(self) -> int:
@@ -33,15 +33,24 @@ _TAGS: dict[type, str] = {}
 _LAZY = {"module_featurizer": "sqr_oc._torch.activations"}
 
 
-def saved_as(tag: str, *migrations: Callable[[Fields], Fields]) -> Callable[[Class], Class]:
+def saved_as(tag: str) -> Callable[[Class], Class]:
     """Register a dataclass under its stable name."""
 
     def register(cls: Class) -> Class:
         if tag in PARTS and PARTS[tag].cls.__qualname__ != cls.__qualname__:
             raise ValueError(f"The tag {tag!r} belongs to {PARTS[tag].cls.__name__}.")
-        PARTS[tag] = Registration(cls, migrations)
+        PARTS[tag] = Registration(cls, [])
         _TAGS[cls] = tag
         return cls
+
+    return register
+
+
+def migrates(tag: str) -> Callable[[Callable[[Fields], Fields]], None]:
+    """Register what turns the fields of a part's last version into those of the next."""
+
+    def register(migration: Callable[[Fields], Fields]) -> None:
+        PARTS[tag].migrations.append(migration)
 
     return register
 

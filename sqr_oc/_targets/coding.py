@@ -27,8 +27,10 @@ _GAP = 1e-8
 _TRUST = 0.98
 # With this many rows of one sign and none of the other, zero is taken for a bound.
 _ONE_SIGN = 50
+_WIDE_SHARE = 0.5  # fewer rows between 0 and 1 are proportions if they span this much
 # A ranked target's own tail is a Pareto one from this probit among its untied values.
 _TAIL_START, _FEWEST_UNTIED = 1.2, 20
+_MARKS, _STEEPEST = np.array([-0.5, 0.75, 2.0]), 50.0
 
 
 class Coded(NamedTuple):
@@ -88,31 +90,29 @@ class TargetCoding:
         """The coding that suits this target. The cells show whether rows differ in size."""
         coding = cls._of(y, censored, cells, times, rng)
         ties, sure = coding.ties, len(y) >= _ONE_SIGN
-        low = ties.values[0] if ties.floor else 0 if sure and y.min() >= 0 else -np.inf
-        high = ties.values[-1] if ties.ceiling else 0 if sure and y.max() <= 0 else np.inf
+        proportion = y.min() >= 0 and y.max() <= 1 and (sure or np.ptp(y) > _WIDE_SHARE)
+        low = 0 if proportion or (sure and y.min() >= 0) else -np.inf
+        high = 0 if sure and y.max() <= 0 else 1 if proportion else np.inf
+        low, high = ties.values[0] if ties.floor else low, ties.values[-1] if ties.ceiling else high
         return replace(coding, limits=(float(low), float(high)))
 
     @property
     def bounds(self) -> tuple[Map, ...]:
-        """Holds y within `limits`, and yet gives a target beyond them a finite probit."""
-        (low, high), step = self.limits, self.ties.scale + abs(self.ties.centre)
-        far, points = _FAR**2 * step, []
-        if np.isfinite(low):
-            points += [(low - far - step, low - step), (low - far, low), *self._approach(low, far)]
-        if np.isfinite(high):
-            points += [(high, high), (high + far, high), (high + far + step, high + step)]
-        if np.isfinite(low) != np.isfinite(high):
-            inside = low + step if np.isfinite(low) else high - step
-            points = sorted([*points, (inside, inside)])
-        knots, values = np.reshape(points, (-1, 2)).T
-        return (PiecewiseLinear(knots, values[None]),) if points else ()
+        """Holds y within `limits`, and yet gives a target beyond them a finite probit.
 
-    def _approach(self, low: float, far: float) -> list[tuple[float, float]]:
-        """A target that has never been at its bound nears it along a hyperbola, with no atom."""
-        if self.ties.floor or not self.span or self.span[0] <= low:
-            return [(low, low)]
-        start, factors = (self.span[0] - low) / 2, 4.0 ** np.arange(5, -1, -1)
-        return [(low + start * (2 - k), low + start / k) for k in factors if start * k < far]
+        A target that is learned by its likelihood never passes a tied end as it is.
+        """
+        (low, high), ties = self.limits, self.ties
+        low = -np.inf if self.by_likelihood and ties.floor else low
+        high = np.inf if self.by_likelihood and ties.ceiling else high
+        first, last, step = *(self.span or (low, high)), ties.scale + abs(ties.centre)
+        points = _bound(low, low if ties.floor else first, step)
+        points += [(-v, -y) for v, y in _bound(-high, -high if ties.ceiling else -last, step)]
+        if np.isfinite(low) != np.isfinite(high):
+            inside = max(low + step, first) if np.isfinite(low) else min(high - step, last)
+            points.append((inside, inside))
+        knots, values = np.reshape(sorted(points), (-1, 2)).T
+        return (PiecewiseLinear(knots, values[None]),) if points else ()
 
     @classmethod
     def _of(
@@ -210,6 +210,11 @@ class TargetCoding:
         return self.loss != "likelihood"
 
     @property
+    def marks(self) -> np.ndarray:
+        """Three values of y, evenly spaced in coded units, from which `curvature` is read."""
+        return self.decode.forward(_MARKS[None])[0]
+
+    @property
     def is_constant(self) -> bool:
         """Whether the target had one value only."""
         return len(self.ties.values) == 1 and self.ties.floor and self.ties.ceiling
@@ -247,6 +252,19 @@ class TargetCoding:
             middle[censored] += width[censored] / 2
             width[censored], beyond[censored] = 0, 1
         return Coded(middle.clip(-_FAR, _FAR), width, beyond)
+
+
+def _bound(low: float, nearest: float, step: float) -> list[tuple[float, float]]:
+    """The points of a map that holds y above `low`.
+
+    A target whose `nearest` value is not at the bound nears it along a hyperbola, with no atom.
+    """
+    if np.isinf(low):
+        return []
+    far, start = _FAR**2 * step, (nearest - low) / 2
+    factors = [k for k in 4.0 ** np.arange(6) if 0 < start * k < far]
+    approach = [(low + start * (2 - k), low + start / k) for k in factors] or [(low, low)]
+    return [(low - far - step, low - step), (low - far, low), *approach]
 
 
 def _with_tail(
@@ -294,6 +312,13 @@ def _decoder(ties: Ties, places: np.ndarray | None = None, values: np.ndarray | 
         knots[-1] += _FAR * ties.ceiling
         knots, y = np.r_[knots, knots[-1] + step / ties.scale], np.r_[y, y[-1] + step]
     return PiecewiseLinear(knots, y[None])
+
+
+def curvature(marks: np.ndarray) -> float:
+    """How fast the logarithm of a decoder's slope grows above the median: 0 if it is straight."""
+    lower, upper = np.diff(marks)
+    ratio = upper / lower if lower > 0 else _STEEPEST if upper > 0 else 1
+    return float(np.log(np.clip(ratio, 1, _STEEPEST)) / (_MARKS[1] - _MARKS[0]))
 
 
 def encode_all(targets: list[TargetCoding], Y: np.ndarray, censored: np.ndarray) -> Coded:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from sqr_oc._targets.coding import TargetCoding
+from sqr_oc._targets.coding import Coded, TargetCoding
 from sqr_oc._targets.ties import Ties
 from sqr_oc.distributions._maps import Affine
 
 LOG_LIMIT = 15.0  # of a rate over the mean rate
+_LEAST_SLOPE = 0.1  # of the mean in the linear predictor, which bounds one row's residual
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Family(ABC):
         """Half of each row's, `(n,)`, and its slope in the linear predictor z."""
 
     @abstractmethod
+    def residuals(self, z: np.ndarray, coded: Coded) -> tuple[np.ndarray, np.ndarray]:
+        """The working residuals of IRLS, `(n, k)`, and their variance, `(n, 1)`."""
+
+    @abstractmethod
     def for_boosting(self, y: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         """LightGBM's labels and settings."""
 
@@ -51,6 +57,14 @@ class Multinomial(Family):
         powers = np.exp(z)
         total = powers.sum(axis=1, keepdims=True)
         return np.log(total[:, 0]) - (y * z).sum(axis=1), powers / total - y
+
+    def residuals(self, z: np.ndarray, coded: Coded) -> tuple[np.ndarray, np.ndarray]:
+        chances = softmax(z, axis=1)
+        variances = chances * (1 - chances)
+        # With two classes, each of the centred logits takes half of Newton's step.
+        slopes = np.maximum(variances, _LEAST_SLOPE) * z.shape[1] / (z.shape[1] - 1)
+        found = (self.observed(coded.middle) - chances) / slopes
+        return found, (variances / slopes**2).mean(axis=1, keepdims=True)
 
     def for_boosting(self, y: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         if y.shape[1] == 2:
@@ -76,6 +90,13 @@ class Tweedie(Family):
             return (slope + y * (np.log(y + 1e-30) - z))[:, 0], slope
         root = np.exp(z / 2)
         return 2 * np.square(root - np.sqrt(y))[:, 0] / root[:, 0], root - y / root
+
+    def residuals(self, z: np.ndarray, coded: Coded) -> tuple[np.ndarray, np.ndarray]:
+        rates = np.exp(z.clip(-LOG_LIMIT, LOG_LIMIT))
+        slopes = np.maximum(rates, _LEAST_SLOPE)
+        return (
+            self.observed(coded.middle) - rates
+        ) / slopes, self.scale**2 * rates**self.power / slopes**2
 
     def for_boosting(self, y: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         return y[:, 0], {"objective": "tweedie", "tweedie_variance_power": self.power}

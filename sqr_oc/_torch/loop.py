@@ -25,6 +25,9 @@ _HUGE = 500
 # A pure interaction can look like noise for this long before the network finds it.
 _LEAST_STEPS = 200
 _FEWEST_STEPS = 20  # whatever the deadline
+# On a few held-out rows the best of many checks beats resumed weights by chance, and intervals then
+# cover about 0.7. It must therefore win by a share of the loss: `(_FEW_ROWS / rows) ** 2`.
+_FEW_ROWS, _LEAST_LOSS = 8, 0.1
 
 
 @dataclass
@@ -69,9 +72,11 @@ def run(
     losses: list[float] = []
     best = [_Best(weights.clone()) for _ in range(model.n_targets)]
     untrained = None if validation is None else model.validate(*validation)
-    if resumed and untrained:
+    if resumed and untrained and validation:
+        chance = (_FEW_ROWS / max(int(validation.weights.count_nonzero()), 1)) ** 2
         for one, loss in zip(best, untrained, strict=True):
             one.offer(weights, 0, loss)
+            one.loss -= chance * max(abs(loss), _LEAST_LOSS)
 
     steps = settings.steps
     with tqdm(desc="network", total=steps, disable=not settings.verbose, unit="step") as bar:

@@ -264,7 +264,7 @@ def _answers(model: Any, X: Any, level: float, strata: Any) -> dict[str, np.ndar
 def _class_answers(core: Any, X: Any, level: float) -> dict[str, np.ndarray]:
     inputs = core._inputs(X)
     chances, scores = core._probabilities(inputs), core._fitted.familiarity.score(inputs.cells)
-    sets = core._sets(inputs.cells, chances, scores, level)
+    sets = core._sets(inputs, chances, scores, level)
     order = np.argsort(-chances, axis=1, kind="stable")
     labels = (core.classes_[own[kept[own]]].tolist() for own, kept in zip(order, sets, strict=True))
     reference, threshold = reference_and_threshold(core)

@@ -111,6 +111,11 @@ def innermost(model: Any) -> Nest:
     return Nest(inner.core, nest.steps + inner.steps)
 
 
+def is_frozen(model: Any) -> bool:
+    """Whether the estimator at its core is in a `FrozenEstimator`, and so must stay as it is."""
+    return isinstance(model, FrozenEstimator) or (not is_ours(model) and is_frozen(_inside(model)))
+
+
 def copy_frozen_part(model: Any) -> None:
     """Give `model` its own copy of whatever it holds frozen, so that the original cannot change."""
     while not is_ours(model):

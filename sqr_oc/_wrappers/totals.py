@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sqr_oc._calibration.output import Output
-from sqr_oc._calibration.specialist import served
-from sqr_oc._calibration.totals import Relations, Sources, sampler_of, total
+from sqr_oc._calibration.totals import Relations, sampler_of, total
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, raw_columns
 from sqr_oc._data.labels import read_labels
-from sqr_oc._features.rows import Inputs
 from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
 from sqr_oc.distributions import JointDistribution
 from sqr_oc.exceptions import CalibrationWarning
@@ -61,13 +58,13 @@ def predict_total(
     inner = innermost(nest.core)
     table = inner.prepare(rows)
     fitted, inputs = inner.core._fitted, inner.core._inputs(table)
-    cells, columns = inputs.cells, fitted.encoder.columns
-    if groups is not None and not (fitted.progress.grouped or fitted.groups):
+    cells, columns, group = inputs.cells, fitted.encoder.columns, fitted.clusters.group
+    if groups is not None and not (fitted.progress.grouped or group is not None):
         raise ValueError(
             "predict_total has groups, but fit had none, so the model does not know how a group's "
             "rows err together. Pass groups to fit too."
         )
-    if groups is None and fitted.progress.grouped and not fitted.groups:
+    if groups is None and fitted.progress.grouped and group is None:
         warnings.warn(
             "fit had groups, and predict_total has none, so each row counts as a group of its own. "
             "If rows share groups, the total is too narrow: pass groups.",
@@ -75,8 +72,8 @@ def predict_total(
             stacklevel=2,
         )
     numbered = None if groups is None else read_labels(groups, len(cells), "groups")[1]
-    if groups is None and fitted.groups:
-        numbered = _numbered(table, cells, columns, fitted.groups.column)
+    if groups is None and group is not None:
+        numbered = _numbered(table, cells, columns, group)
     if groups is None and fitted.progress.in_blocks:
         numbered = np.zeros(len(cells), int)
     relations = Relations(
@@ -89,20 +86,12 @@ def predict_total(
     for one in laws:
         one._evidence.check_tail()
     totals = [
-        total(one, labels, sampler_of(_sources(output, inputs), relations))
+        total(one, labels, sampler_of(output.predictor.sources(inputs, output.links), relations))
         for one, output in zip(laws, fitted.outputs, strict=True)
     ]
     if len(totals) == 1:
         return totals[0]
     return replace(law, _targets=tuple(totals), _reach=np.empty(0))
-
-
-def _sources(output: Output, inputs: Inputs) -> Sources:
-    which = np.zeros(len(inputs.cells), int)
-    for i, flags in enumerate(served(output.specialists, inputs.cells), start=1):
-        which[flags[:, 0]] = i
-    links = [output.links, *(one.links for one in output.specialists)]
-    return Sources(links, which, output.novelty(inputs))
 
 
 def _numbered(table: Any, cells: np.ndarray, columns: Columns, j: int) -> np.ndarray:

@@ -101,6 +101,8 @@ def _misfit(cause: np.ndarray, effect: np.ndarray, seed: int) -> float:
 def _fitted_quantiles(x: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
     model = SQRRegressor(
         (32, 32),
+        effort="fast",
+        dependence="none",
         batch_size=math.ceil(len(x) / 4),
         max_iter=30,
         validation_fraction=0,

@@ -75,4 +75,4 @@ def test_too_many_targets_are_refused_at_once():
 def test_a_fit_goes_on_without_openmp_and_says_so(monkeypatch):
     monkeypatch.setattr("sqr_oc._models.members.lightgbm_failure", lambda: "libomp.dylib")
     with pytest.warns(UserWarning, match=r"libomp.dylib.*brew install libomp"):
-        assert "boosting" not in quick(max_iter=None).fit(*rules(400)).blend_
+        assert "boosting" not in quick(effort="auto", max_iter=None).fit(*rules(400)).blend_

@@ -29,7 +29,7 @@ X_NEW, Y_NEW, TRUTH = draw(6000, 1)
 
 @cache
 def fitted():
-    return quick(SQRClassifier, max_iter=None).fit(*draw(2000, 0)[:2])
+    return quick(SQRClassifier, effort="auto", max_iter=None).fit(*draw(2000, 0)[:2])
 
 
 def hits(model, level):

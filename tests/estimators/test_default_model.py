@@ -1,4 +1,4 @@
-"""The shared contracts, on the blend that users get. Setting `max_iter` would switch it off."""
+"""The shared contracts, on the blend that users get."""
 
 import inspect
 
@@ -18,7 +18,7 @@ CONTRACTS = [
 @pytest.mark.parametrize("contract", CONTRACTS, ids=lambda test: test.__name__)
 def test_contract(contract, monkeypatch):
     def blend(**settings):
-        return helpers.quick(**{"max_iter": None} | settings)
+        return helpers.quick(**{"effort": "auto", "max_iter": None} | settings)
 
     for table in (helpers.ESTIMATORS, helpers.SUPERVISED, helpers.REGRESSORS):
         monkeypatch.setitem(table, "blend", blend)

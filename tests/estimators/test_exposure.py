@@ -27,7 +27,7 @@ X_NEW, MEANS, _ = policies(500, 1)
 @cache
 def fitted(kind):
     X, _, targets = policies(4000, 0)
-    return quick(exposure_column="years", max_iter=None).fit(X, targets[kind])
+    return quick(exposure_column="years", effort="auto", max_iter=None).fit(X, targets[kind])
 
 
 @pytest.mark.parametrize("kind", ["counts", "amounts"])

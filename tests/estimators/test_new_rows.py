@@ -82,6 +82,8 @@ def test_going_further_from_the_data_never_narrows_an_interval(seed, sign):
     X, y = numbers(500, seed)
     model, rows = quick().fit(X, y), np.tile(X[0], (30, 1))
     rows[:, seed] = sign * (np.max(sign * X[:, seed]) + np.r_[0, np.geomspace(0.01, 1e3, 29)])
+    if seed == 2:  # its partner goes with it, or would contradict it
+        rows[:, 3] = np.maximum(sign * rows[:, 2], np.max(sign * X[:, 3])) * sign
     found = widths(model, rows)
     assert (np.diff(found) > -1e-9).all()
     assert found[-1] > (2 if seed == 0 else 1.2) * found[0]  # the first column matters most

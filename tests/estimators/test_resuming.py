@@ -60,3 +60,16 @@ def test_the_classifier_learns_from_pieces():
     assert model.score(X_NEW, Y_NEW > 12) > 0.88
     with pytest.raises(ValueError, match=r"label.*not in"):
         model.partial_fit(X[:2], [0, 2])
+
+
+@pytest.mark.parametrize("n_rows", [1, 5, 50])
+def test_a_small_batch_leaves_the_coverage_alone(n_rows):
+    for seed in range(4):
+        model = SQRRegressor(effort="fast", n_members=2, random_state=0).fit(
+            *numbers(600, 10 + seed)
+        )
+        before = coverage(Y_NEW, model.predict_interval(X_NEW, 0.9))
+        model.partial_fit(*numbers(n_rows, 20 + seed))
+        assert coverage(Y_NEW, model.predict_interval(X_NEW, 0.9)) == pytest.approx(
+            before, abs=0.03
+        )

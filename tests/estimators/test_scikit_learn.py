@@ -22,8 +22,8 @@ pytestmark = pytest.mark.usefixtures("few_hinges")
 CHECKED = [
     *(make(hidden_layer_sizes=(16,), max_iter=4, batch_size=32) for make in SUPERVISED.values()),
     # Without max_iter, these are the blends that users get.
-    quick(max_iter=None, hidden_layer_sizes=(4,), n_members=1),
-    quick(sqr_oc.SQRClassifier, max_iter=None, hidden_layer_sizes=(4,), n_members=1),
+    quick(effort="auto", max_iter=None, hidden_layer_sizes=(4,), n_members=1),
+    quick(sqr_oc.SQRClassifier, effort="auto", max_iter=None, hidden_layer_sizes=(4,), n_members=1),
     OrthonormalCertificateDetector(),
     OrthonormalCertificateDetector("passthrough"),
     OrthonormalCertificateDetector("passthrough", method="bottom"),

@@ -132,7 +132,9 @@ def kinds():
     waved = drifting + 9 * np.sin(80 * dated[:, -1].astype(float))
     saved["time"] = quick(time_column=0).fit(dated[:590], waved[:590]), dated[590:], {}
     with patch.multiple("sqr_oc._models.stacking", _CHANCE=-1e3, _IDLE_SHARE=-1):  # keep them all
-        blend = quick(max_iter=None, hidden_layer_sizes=(4,), n_members=2).fit(*rules(320))
+        blend = quick(effort="auto", max_iter=None, hidden_layer_sizes=(4,), n_members=2).fit(
+            *rules(320)
+        )
     saved["blend"] = blend, rules(6, seed=1)[0], {}
     laws = {
         "joint": models["several"].predict_distribution(rows),
@@ -158,7 +160,7 @@ def said(model, rows):
 def jobs():
     """The parts that format 3 added."""
     (X, y), rng, place = numbers(400), np.random.default_rng(2), np.arange(400)
-    blend = {"max_iter": None, "hidden_layer_sizes": (4,), "n_members": 1}
+    blend = {"effort": "auto", "max_iter": None, "hidden_layer_sizes": (4,), "n_members": 1}
     exposed, shop = np.c_[X[:, 0], 0.1 + rng.random(400)], place % 40
     counts = rng.poisson(np.exp(X[:, 0] / 2) * exposed[:, 1])
     words = rng.choice(["pump", "valve", "seal", "belt", "motor", "leaking"], (400, 5))

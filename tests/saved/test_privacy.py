@@ -33,7 +33,7 @@ def test_a_forest_holds_single_rows_only_if_allowed(store_rows, monkeypatch):
     monkeypatch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
     X, y = staff()
     X = pd.concat([X[[*"abc"]]] * 2)  # a copy of a row must not count as a second one
-    model = quick(max_iter=None, store_rows=store_rows).fit(X, np.tile(y, 2))
+    model = quick(effort="auto", max_iter=None, store_rows=store_rows).fit(X, np.tile(y, 2))
     output = model._fitted.outputs[0]
     [forest] = [part for part in output.model.parts if isinstance(part, Forest)]
     features = output.predictor.encoder.transform(X.to_numpy()[:600], None)

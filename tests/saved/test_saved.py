@@ -57,7 +57,9 @@ def test_what_was_saved_beside_other_libraries_loads_whole(version):
     rows, y = numbers(100, seed=3)
     assert saved["models"]["pieces"][0].partial_fit(rows).predict(100 * rows[:1]) == -1
     for name, model in zip(ESTIMATORS, saved["unfitted"], strict=True):
-        assert repr(model) == repr(ESTIMATORS[name]())
+        assert repr(model) == repr(
+            ESTIMATORS[name](**{} if name == "detector" else {"effort": "auto"})
+        )
 
 
 @pytest.mark.parametrize("version", [2, 3])

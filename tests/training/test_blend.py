@@ -27,7 +27,7 @@ def error(model, X, centre):
 
 @cache
 def on_rules():
-    return quick(max_iter=None).fit(*rules(1200))
+    return quick(effort="auto", max_iter=None).fit(*rules(1200))
 
 
 @pytest.mark.parametrize("n_rows", [5, 300])
@@ -96,7 +96,7 @@ print({"torch", "lightgbm"} & set(sys.modules))
 
 def test_the_best_effort_is_sharper_than_a_short_fit():
     (X, y), (fresh, y_fresh) = rules(400), rules(1000, seed=1)
-    short, best = (quick(effort=effort).fit(X, y) for effort in ("auto", "best"))
+    short, best = (quick(effort=effort).fit(X, y) for effort in ("fast", "best"))
     assert crps(y_fresh, best.predict_distribution(fresh)) < 0.7 * crps(
         y_fresh, short.predict_distribution(fresh)
     )

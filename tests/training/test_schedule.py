@@ -30,11 +30,11 @@ def test_two_threads_give_the_model_that_one_does(kind, request):
     (X, y), group = rules(600), np.arange(600) % 60
     X, y = np.c_[X, group], y + 3 * np.random.default_rng(0).normal(size=60)[group]
     y = y if kind is SQRRegressor else y // 8
-    alone = quick(kind, max_iter=None).fit(X, y)
+    alone = quick(kind, effort="auto", max_iter=None).fit(X, y)
     request.getfixturevalue("two_threads")
     before = threadpool_info()
     np.testing.assert_array_equal(
-        answers(quick(kind, max_iter=None).fit(X, y), X), answers(alone, X)
+        answers(quick(kind, effort="auto", max_iter=None).fit(X, y), X), answers(alone, X)
     )
     assert (torch.get_num_threads(), threadpool_info()) == (2, before)
 
@@ -72,7 +72,9 @@ def test_a_deadline_cuts_the_work_and_keeps_the_calibration(monkeypatch, capsys)
 
 def test_a_generous_deadline_changes_nothing_and_each_member_reports(capsys):
     X, y = rules(400)
-    model = quick(max_iter=None, time_limit=1e6, verbose=True).fit(X, y)
-    np.testing.assert_array_equal(answers(model, X), answers(quick(max_iter=None).fit(X, y), X))
+    model = quick(effort="auto", max_iter=None, time_limit=1e6, verbose=True).fit(X, y)
+    np.testing.assert_array_equal(
+        answers(model, X), answers(quick(effort="auto", max_iter=None).fit(X, y), X)
+    )
     said = capsys.readouterr().out
     assert all(word in said for word in ("linear:", "boosting: kept", "forest:", "calibrating"))

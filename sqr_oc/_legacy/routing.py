@@ -1,13 +1,41 @@
-"""Further predictors, each for rows that stand to the training rows in a way of their own."""
+"""The specialists of format 3: further predictors, for new groups, known ones or later rows."""
 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sqr_oc._calibration.links import RowLinks
-from sqr_oc._data.groups import KnownGroups
+from sqr_oc._data.labels import as_labels
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.arrays import dense
+from sqr_oc._support.arrays import dense, position_in, take
 from sqr_oc._support.chunks import by_chunks
+
+
+@saved_as("known_groups")
+@dataclass
+class KnownGroups:
+    """A row is known if it has a group's value in `column`, and is like that group in its traits.
+
+    Traits tell apart two groups that share a measurement by chance.
+    """
+
+    column: int
+    values: np.ndarray  # sorted
+    traits: np.ndarray  # columns
+    means: np.ndarray  # (values + 1, traits)
+    tolerances: np.ndarray  # in the same shape
+
+    def flags(self, cells: Any) -> Any:
+        """`(n, 1)`."""
+        which = position_in(self.values, as_labels(cells[:, self.column].astype(float)))
+        known = (which < len(self.values))[:, None]
+        if not len(self.traits):
+            return known
+        departures = cells[:, self.traits] - take(self.means, which)
+        departures = departures / take(self.tolerances, which)
+        departures = np.where(np.isnan(departures), 0.0, np.clip(departures, -1e6, 1e6))
+        return known & (np.square(departures).mean(axis=1, keepdims=True) <= 1)
 
 
 @saved_as("group_rows")

@@ -1,0 +1,198 @@
+"""Format 3: how its parts become today's, and the predictors that its models keep."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sqr_oc._calibration.classes import ClassScores
+from sqr_oc._calibration.links import RowLinks
+from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.totals import Sources
+from sqr_oc._data.clusters import Clusters
+from sqr_oc._features.encoder import Encoder
+from sqr_oc._features.rows import Inputs
+from sqr_oc._legacy.routing import GroupRows, LaterRows, Specialist, served
+from sqr_oc._legacy.steps import ColumnMoments, Retired
+from sqr_oc._models.layers import softmax
+from sqr_oc._models.protocol import Model
+from sqr_oc._persistence import migrates, saved_as
+from sqr_oc._support.arrays import dense, is_traced
+from sqr_oc._support.threads import by_chunks_in_threads
+from sqr_oc._targets.coding import TargetCoding
+from sqr_oc._uncertainty.protocol import Effect, LatentScale
+from sqr_oc.distributions._chain import Chain
+from sqr_oc.distributions._maps import Either
+
+Fields = dict[str, Any]
+
+
+@saved_as("predictor")
+@dataclass
+class StepPredictor:
+    """A model whose calibration steps each widen some kind of row."""
+
+    encoder: Encoder
+    model: Model
+    steps: list[Step]
+
+    uncertainty = None
+
+    def draft(self, inputs: Inputs) -> Draft:
+        """The distributions of these rows."""
+
+        def values(rows: slice) -> np.ndarray:
+            cells, derived = inputs.take(rows)
+            cells = dense(cells)
+            for step in self.steps:
+                cells = step.prepare(cells) if isinstance(step, Retired) else cells
+            return self.model.values(self.encoder.transform(cells, derived))
+
+        found = by_chunks_in_threads(values, len(inputs.cells), self.model.row_cost)
+        draft = Draft.of(self.model.knots, found)
+        query = Query(inputs, self.encoder, self.model, Effect(), LatentScale(None))
+        for step in self.steps:
+            draft = step.apply(draft, query)
+        return draft
+
+    def sources(self, inputs: Inputs, links: RowLinks) -> Sources:
+        """How these rows' errors go together."""
+        return RoutedPredictor(self, []).sources(inputs, links)
+
+    def unlinked(self) -> "StepPredictor":
+        """Without the step whose spread `RowLinks` accounts for."""
+        return replace(self, steps=[one for one in self.steps if not getattr(one, "linked", False)])
+
+
+@saved_as("routed_predictor")
+@dataclass
+class RoutedPredictor:
+    """A main predictor, and specialists that answer for some rows in its place."""
+
+    main: StepPredictor
+    specialists: list[Specialist]  # a later one overrules
+
+    uncertainty = None
+    encoder = property(lambda self: self.main.encoder)
+    model = property(lambda self: self.main.model)
+    steps = property(lambda self: self.main.steps)
+
+    def draft(self, inputs: Inputs) -> Draft:
+        """Each row's distribution, from the predictor that suits it."""
+        draft = self.main.draft(inputs)
+        for one, own in zip(self.specialists, served(self.specialists, inputs.cells), strict=True):
+            if own.any():
+                other = one.predictor.draft(inputs)
+                if not is_traced(own) and own.all():
+                    return other
+                chain = Chain((Either(own, other.chain, draft.chain),))
+                draft = Draft(chain, np.where(own, other.stretch, draft.stretch))
+        return draft
+
+    def sources(self, inputs: Inputs, links: RowLinks) -> Sources:
+        """How these rows' errors go together."""
+        which = np.zeros(len(inputs.cells), int)
+        for i, flags in enumerate(served(self.specialists, inputs.cells), start=1):
+            which[flags[:, 0]] = i
+        bare = [replace(one, predictor=one.predictor.unlinked()) for one in self.specialists]
+        stretch = RoutedPredictor(self.main.unlinked(), bare).draft(inputs).stretch
+        added = 1 - 1 / np.maximum(stretch, np.ones((len(which), 1))) ** 2
+        return Sources([links, *(one.links for one in self.specialists)], which, added, 0 * added)
+
+
+@saved_as("class_predictor")
+@dataclass
+class ClassPredictor:
+    """Far from the training rows, its probabilities tend to the classes' shares."""
+
+    encoder: Encoder
+    model: Model
+    sharpness: float
+    intercepts: np.ndarray
+    shares: np.ndarray
+    least: float
+    moments: ColumnMoments
+    limit: float  # the squared Mahalanobis distance up to which the model is trusted in full
+    held_out: ClassScores
+
+    uncertainty = None
+    steps = ()
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        """`(n, classes)`."""
+        return by_chunks_in_threads(
+            lambda rows: self._of(inputs.take(rows)), len(inputs.cells), self.model.row_cost
+        )
+
+    def _of(self, inputs: Inputs) -> np.ndarray:
+        cells, trust = dense(inputs.cells), 1.0
+        if len(self.moments.columns) and self.limit:
+            z = self.moments.standardised(cells)
+            z = np.where(np.isnan(z), 0.0, z)
+            distances = (z @ self.moments.precision * z).sum(axis=1, keepdims=True)
+            trust = np.sqrt(self.limit / np.maximum(distances, self.limit))
+        logits = self.model.values(self.encoder.transform(cells, inputs.derived))
+        found = (
+            trust * softmax(self.sharpness * logits + self.intercepts) + (1 - trust) * self.shares
+        )
+        return found + self.least * (1 - len(self.shares) * found)
+
+
+@saved_as("class_output")
+@dataclass
+class RoutedClasses:
+    """Answers as a `ClassOutput` does, each row from the predictor that suits it."""
+
+    codings: list[TargetCoding]
+    predictor: ClassPredictor
+    links: RowLinks = field(default_factory=RowLinks)
+    specialists: list[Specialist] = field(default_factory=list)
+
+    model = property(lambda self: self.predictor.model)
+    held_out = property(lambda self: self.predictor.held_out)
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        """`(n, classes)`."""
+        return self._by_row(inputs.cells, lambda predictor: predictor.probabilities(inputs))
+
+    def thresholds(self, inputs: Inputs, level: float, conformal: ClassScores | None) -> np.ndarray:
+        """The least probability at which a class enters each row's set."""
+        k = len(self.codings)
+        return self._by_row(
+            inputs.cells, lambda one: (conformal or one.held_out).thresholds(level, k)
+        )
+
+    def _by_row(self, cells: Any, answer: Any) -> np.ndarray:
+        found = answer(self.predictor)
+        for specialist, own in zip(self.specialists, served(self.specialists, cells), strict=True):
+            if own.any():
+                found = np.where(own, answer(specialist.predictor), found)
+        return found
+
+
+@migrates("output")
+def _output(fields: Fields) -> Fields:
+    fields = dict(fields)
+    if specialists := fields.pop("specialists"):
+        fields["predictor"] = RoutedPredictor(fields["predictor"], specialists)
+    return fields
+
+
+@migrates("fitted")
+def _fitted(fields: Fields) -> Fields:
+    """What the search found was kept only in the specialists."""
+    first, clusters = fields["outputs"][0], Clusters()
+    for one in getattr(first, "specialists", None) or getattr(first.predictor, "specialists", []):
+        if isinstance(one.serves, GroupRows):
+            clusters.group, clusters.traits = (
+                one.serves.groups.column,
+                one.serves.groups.traits.tolist(),
+            )
+        elif isinstance(one.serves, LaterRows):
+            clusters.time = one.serves.column
+    return fields | {"clusters": clusters}
+
+
+@migrates("column")
+def _column(fields: Fields) -> Fields:
+    return fields | {"tolerance": 0.0}

@@ -1,0 +1,1 @@
+"""Regression, classification and rates. Each task owns its coding, its loss and its output."""
