@@ -72,7 +72,9 @@ def scores(method: str, X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.nd
         means = {label: X[y == label].mean(axis=0) for label in np.unique(y)}
         shared = EmpiricalCovariance(assume_centered=True).fit(X - [means[label] for label in y])
         return np.min([shared.mahalanobis(rows - mean) for mean in means.values()], axis=0)
-    detector = OrthonormalCertificateDetector("passthrough", per_class=method.endswith("class"))
+    detector = OrthonormalCertificateDetector(
+        "passthrough", store_rows=True, per_class=method.endswith("class")
+    )
     return -detector.fit(X, y).score_samples(rows)
 
 

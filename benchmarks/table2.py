@@ -35,7 +35,9 @@ def certify(method: str, task: Task, test: dict[str, np.ndarray]) -> np.ndarray:
     # The built-in hinges, too, are laid over rows of unit length.
     scale = normalize if {"normalize", "featurizer"} & set(settings) else np.asarray
     train, rows = (np.hstack([scale(part[name]) for name in layers]) for part in (task.train, test))
-    detector = OrthonormalCertificateDetector("passthrough", random_state=0).set_params(**settings)
+    detector = OrthonormalCertificateDetector(
+        "passthrough", store_rows=True, random_state=0
+    ).set_params(**settings)
     return detector.fit(train, task.labels).decision_function(rows)
 
 

@@ -27,7 +27,7 @@ X, NOISE = numbers(600)[0], 0.1 * np.random.default_rng(1).normal(size=600)
 X_NEW = numbers(500, seed=2)[0]
 
 
-@saved_as("test_product")
+@saved_as("test_product", keeps="aggregates")
 @dataclass
 class Product(ColumnEncoder):
     kind = "product"
@@ -40,7 +40,7 @@ class Product(ColumnEncoder):
         return cells.standardised[:, [0]] * cells.standardised[:, [1]]
 
 
-@saved_as("test_parabola")
+@saved_as("test_parabola", keeps="aggregates")
 @dataclass
 class Parabola:
     weights: np.ndarray
@@ -63,7 +63,7 @@ class LeastSquares(Member):
         return Candidate(held_out, lambda: fitted(trial.splits.learned))
 
 
-@saved_as("test_margin")
+@saved_as("test_margin", keeps="aggregates")
 @dataclass
 class Margin(Term):
     variance: float
@@ -76,7 +76,7 @@ class Margin(Term):
         return effect.plus(variance=self.variance * (rows.cells[:, [2]] > 0))
 
 
-@saved_as("test_offset")
+@saved_as("test_offset", keeps="aggregates")
 @dataclass
 class Offset(Step):
     amount: float

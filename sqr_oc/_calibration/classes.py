@@ -16,6 +16,7 @@ from sqr_oc._models.layers import softmax
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.masking import lowered, secret_rng
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import Multinomial
@@ -26,7 +27,7 @@ _INTERCEPT_ROWS = 10_000
 _UNLIKE = 0.1  # the variance of a logit at which a row is half unlike the held-out ones
 
 
-@saved_as("class_scores")
+@saved_as("class_scores", keeps="masked")
 @dataclass
 class ClassScores:
     """The probability that each calibration row got for its true class (Sadinle et al., 2019)."""
@@ -34,6 +35,20 @@ class ClassScores:
     scores: np.ndarray
     weights: np.ndarray
     classes: np.ndarray | None = None  # each row's, if every class has a threshold of its own
+
+    @classmethod
+    def of(
+        cls, scores: np.ndarray, weights: np.ndarray, classes: np.ndarray | None = None
+    ) -> "ClassScores":
+        """Shuffled and lowered a little, or each score would tell a known row's class."""
+        if not len(scores):
+            return cls(scores, weights, classes)
+        order = secret_rng(scores).permutation(len(scores))
+        return cls(
+            np.maximum(lowered(scores), scores / 2)[order],
+            weights[order],
+            None if classes is None else classes[order],
+        )
 
     def thresholds(self, level: float, n_classes: int) -> np.ndarray:
         """For each class, the least probability at which it enters a set."""
@@ -55,7 +70,7 @@ class ClassScores:
             )
 
 
-@saved_as("classes")
+@saved_as("classes", keeps="aggregates")
 @dataclass
 class ClassOutput:
     """What `Output` is for a numeric target."""
@@ -136,9 +151,10 @@ def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -
         earlier.held_out if earlier else ClassScores(np.empty(0), np.empty(0)),
     )
     scores = (output.calibrated(held.values, held.query.effect) * y).sum(axis=1)
+    new = ClassScores.of(scores, held.weights)
     output.held_out = ClassScores(
-        np.r_[output.held_out.scores, scores][-ROWS_IN_ALL:],
-        np.r_[output.held_out.weights, held.weights][-ROWS_IN_ALL:],
+        np.r_[output.held_out.scores, new.scores][-ROWS_IN_ALL:],
+        np.r_[output.held_out.weights, new.weights][-ROWS_IN_ALL:],
     )
     return output
 

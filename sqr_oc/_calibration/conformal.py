@@ -9,6 +9,7 @@ treats the lower levels likewise from the other end.
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from sqr_oc._support.masking import lowered
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 _MAX_KNOTS_A_SIDE = 200
@@ -45,6 +46,7 @@ def level_map(probits: np.ndarray, weights: np.ndarray | None = None) -> Piecewi
 
 def _upper_half(ordered: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each knot takes the probit that the next knot needs, so every level between is covered."""
+    ordered = -lowered(-ordered)  # an exact probit would give a known row's target
     last, proved = len(ordered) - 1, np.cumsum(weights) / (weights.sum() + 1)
     wanted = ndtr(np.linspace(0, ndtri(proved[-1]), _MAX_KNOTS_A_SIDE))
     rows = np.unique(proved.searchsorted(wanted))
@@ -63,7 +65,7 @@ def unrounded_map(probits: np.ndarray, weights: np.ndarray) -> PiecewiseLinear:
     nominal = ndtri((np.cumsum(shares) - shares / 2).clip(1e-12, 1 - 1e-12))
     wanted = np.linspace(nominal[0], nominal[-1], 2 * _MAX_KNOTS_A_SIDE)
     rows = np.unique(nominal.searchsorted(wanted).clip(max=len(order) - 1))
-    knots, values = nominal[rows], probits[order][rows]
+    knots, values = nominal[rows], lowered(probits[order])[rows]
     return PiecewiseLinear(
         np.r_[knots[0] - 1, knots, knots[-1] + 1],
         np.r_[values[0] - 1, values, values[-1] + 1][None],

@@ -9,7 +9,7 @@ from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map
 
 
-@saved_as("decode")
+@saved_as("decode", keeps="nothing")
 @dataclass
 class Decode(Step):
     """Undoes the target's coding."""
@@ -26,7 +26,7 @@ class Decode(Step):
         return draft.then(self.map)
 
 
-@saved_as("bounds")
+@saved_as("bounds", keeps="nothing")
 @dataclass
 class Bounds(Step):
     """Keeps the tails within the target's true bounds."""

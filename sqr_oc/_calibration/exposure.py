@@ -27,7 +27,7 @@ _WIDEST = 1.5  # a variance beyond which, around one mean, a 90% interval would 
 _FEWEST_FOR_TAIL, _TAIL_START = 50, 1.28
 
 
-@saved_as("log_normal_rate")
+@saved_as("log_normal_rate", keeps="aggregates")
 @dataclass
 class LogNormalRate(Step):
     """Gives the log of the mean rate, and one standard deviation of the log rate to each side."""
@@ -47,7 +47,7 @@ class LogNormalRate(Step):
         )
 
 
-@saved_as("counts")
+@saved_as("counts", keeps="aggregates")
 @dataclass
 class Counts(Step):
     """A negative binomial whose variance is mean * (1 + clumping + unknown * mean)."""
@@ -79,7 +79,7 @@ class Counts(Step):
         return Draft(Chain((NegativeBinomial(means, means / excess),)), stretch)
 
 
-@saved_as("amounts")
+@saved_as("amounts", keeps="aggregates")
 @dataclass
 class Amounts(Step):
     """A compound Poisson's chance of zero, and the held-out rows' own shape above it.

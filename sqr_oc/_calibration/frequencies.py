@@ -26,7 +26,7 @@ _GAP = 0.5
 _FIXED, _APART = np.arange(1, 20) / 20, 0.025
 
 
-@saved_as("value_map")
+@saved_as("value_map", keeps="predictions")
 @dataclass
 class ValueMap(Step):
     """A map of the coded target, after the model."""

@@ -14,6 +14,7 @@ from sqr_oc._calibration.protocol import Draft, Query, Step
 from sqr_oc._calibration.ranks import ranked
 from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import blurred, secret_rng
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
 # The lower levels at which the map is fitted, each with the rows it takes to be worth fitting.
@@ -23,7 +24,7 @@ _FRESH = 400  # probits, which set a coverage to within about 0.015
 _LEAST_SIZE = 5.0
 
 
-@saved_as("probits")
+@saved_as("probits", keeps="masked")
 @dataclass
 class Probits:
     """Where held-out targets fell in their distributions. A calibrated model gives N(0, 1)."""
@@ -76,12 +77,19 @@ class Probits:
         highs = np.r_[self.limits()[1], newer.limits()[1]]
         return Probits(values[-keep:], weights[-keep:], sizes, highs[-keep:])
 
+    def masked(self) -> "Probits":
+        """Blurred and shuffled, or each would give its row's target."""
+        order = secret_rng(self.values).permutation(len(self.values))
+        highs = None if self.highs is None else self.highs[order]
+        values = blurred(self.values) if highs is None else self.values
+        return Probits(values[order], self.weights[order], self.effective_sizes, highs)
+
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """Between what each probit lies."""
         return self.values, self.values if self.highs is None else self.highs
 
 
-@saved_as("level_map")
+@saved_as("level_map", keeps="predictions")
 @dataclass
 class LevelMap(Step):
     """Reads each row at the probits that the held-out rows had."""
@@ -99,12 +107,13 @@ class LevelMap(Step):
         sizes = effective_sizes(held, break_ties(low, high, held.rng))
         highs = high if held.target.by_likelihood else None
         probits = Probits(low * held.shrinkage, held.weights, sizes, highs)
+        kept = probits.masked()
         if earlier:
             # Once the weights have moved, the earlier probits are those of another model.
             useful = _FRESH if held.learned.history.best_step else held.n_seen // 2
             keep = min(ROWS_IN_ALL, max(len(held), useful))
-            probits = earlier.probits.then(probits, keep)
-        return cls(probits.level_map(), probits)
+            probits, kept = (earlier.probits.then(one, keep) for one in (probits, kept))
+        return cls(probits.level_map(), kept)
 
     def apply(self, draft: Draft, query: Query) -> Draft:
         return draft.before(self.map)

@@ -16,7 +16,7 @@ _PAIRS = 40_000
 _BOX_POINTS = 1000
 
 
-@saved_as("row_links")
+@saved_as("row_links", keeps="aggregates")
 @dataclass
 class RowLinks:
     """The shares of a row's probit variance that it has in common with other rows."""
@@ -29,7 +29,7 @@ class RowLinks:
     n_rows: float = np.inf
 
 
-@saved_as("target_links")
+@saved_as("target_links", keeps="aggregates")
 @dataclass
 class TargetLinks:
     """The dependence of several targets."""

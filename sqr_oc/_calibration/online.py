@@ -12,6 +12,7 @@ from sklearn.isotonic import isotonic_regression
 
 from sqr_oc._calibration.ranks import ranked
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import coarse
 from sqr_oc._targets.losses import pinball
 
 _TAILS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.375])
@@ -26,7 +27,7 @@ _FAST_SHARE = 0.3
 _SHARPNESS = 10.0
 
 
-@saved_as("tracker")
+@saved_as("tracker", keeps="masked")
 @dataclass
 class Tracker:
     """The recent errors of a model's median, and the working levels.
@@ -76,11 +77,18 @@ class Tracker:
         return Tracker(
             self.window,
             working,
-            np.r_[self.errors, errors][last].copy(),
-            np.r_[self.spreads, spreads][last].copy(),
+            np.r_[self.errors, self._dithered(errors)][last].copy(),
+            np.r_[self.spreads, coarse(spreads)][last].copy(),
             losses + self.losses * 0.5 ** (len(errors) / self.window),
             n_seen,
         )
+
+    def _dithered(self, errors: np.ndarray) -> np.ndarray:
+        """Each rounded to a grid of its own, so that the file gives no target exactly."""
+        recent = np.r_[self.errors, errors][-self.window :]
+        step = coarse(np.median(np.abs(recent - np.median(recent))))
+        offsets = (self.n_seen + np.arange(len(errors))) * (np.sqrt(5) - 1) / 2 % 1
+        return (np.round(errors / step + offsets) - offsets) * step if step > 1e-100 else errors
 
     def _readings(self, spreads: np.ndarray) -> np.ndarray:
         """The offsets `(2, rows, levels)` by absolute errors and by relative ones."""

@@ -12,6 +12,7 @@ from sqr_oc._models.log_linear import LogLinear
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense
 from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.masking import blurred
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
 from sqr_oc.distributions._mixture import JOIN, Contaminated
@@ -22,7 +23,7 @@ _CHANCES = (1e-9, 0.45)
 _GRID = np.linspace(-JOIN, JOIN, 401)[None]
 
 
-@saved_as("rare_values")
+@saved_as("rare_values", keeps="aggregates")
 @dataclass
 class RareValues:
     """Those of one side. Their chance and their size are log-linear in the features that matter."""
@@ -65,7 +66,7 @@ class RareValues:
         return Contaminated(body, self.curve, chances, top, found[:, 1:])
 
 
-@saved_as("outliers")
+@saved_as("outliers", keeps="masked")
 @dataclass
 class Outliers(Step):
     """The mixture components that the model did not learn from."""
@@ -83,13 +84,20 @@ class Outliers(Step):
         if held.earlier_steps or held.outliers is None:
             return held.earlier(cls)
         (low, high), _, y, weights = held.outliers
+        ends = blurred(y)
         lower, upper = (
             RareValues.fit(held, sign * y, weights, sign * cut, sign) if np.isfinite(cut) else None
             for sign, cut in ((-1, low), (1, high))
         )
         whole = len(held.target.ties.values) > 2 and bool((y % 1 == 0).all())
         return (
-            cls((float(low), float(high)), (float(y.min()), float(y.max())), lower, upper, whole)
+            cls(
+                (float(low), float(high)),
+                (float(ends.min()), float(ends.max())),
+                lower,
+                upper,
+                whole,
+            )
             if lower or upper
             else None
         )

@@ -18,6 +18,7 @@ from sqr_oc._calibration.tails import Tails
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import blurred
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
@@ -29,7 +30,7 @@ NO_BOUNDS = (-np.inf, np.inf)
 _AT_RISK = 5
 
 
-@saved_as("follow_up")
+@saved_as("follow_up", keeps="masked")
 @dataclass
 class FollowUp:
     """How far censored data reach."""
@@ -38,7 +39,7 @@ class FollowUp:
     probit: float = np.inf
 
 
-@saved_as("output")
+@saved_as("output", keeps="nothing")
 @dataclass
 class Output:
     """The parts that turn cells into one target's distribution."""
@@ -153,4 +154,4 @@ def _censoring(left: np.ndarray, right: np.ndarray, censored: np.ndarray) -> np.
 def _last_shown(values: np.ndarray, censored: np.ndarray) -> float:
     """Where too few rows are left, unless the highest of them were all seen to their end."""
     top = np.argsort(values, kind="stable")[-4 * _AT_RISK :]
-    return float(values[top[-_AT_RISK:][0]]) if censored[top].any() else np.inf
+    return float(blurred(values)[top[-_AT_RISK:][0]]) if censored[top].any() else np.inf

@@ -27,7 +27,7 @@ from sqr_oc._uncertainty.model import Uncertainty
 STEPS: list[type[Step]] = [Widening, LevelMap, ValueMap, Decode, Tails, Bounds, Outliers]
 
 
-@saved_as("mixed_predictor")
+@saved_as("mixed_predictor", keeps="nothing")
 @dataclass
 class Predictor:
     """From cells to one target's distribution."""

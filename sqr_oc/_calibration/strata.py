@@ -22,7 +22,7 @@ NO_STRATA = (
 )
 
 
-@saved_as("stratum")
+@saved_as("stratum", keeps="aggregates")
 @dataclass
 class Stratum:
     """The rows of one label, calibrated on their own."""
@@ -53,7 +53,7 @@ class Levels(NamedTuple):
     evidence: Evidence
 
 
-@saved_as("conformal")
+@saved_as("conformal", keeps="nothing")
 @dataclass
 class Conformal:
     """Split conformal calibration, in front of all the steps."""

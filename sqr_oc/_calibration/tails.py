@@ -32,7 +32,7 @@ _ALIKE, _TESTED_ROWS = 0.96, 2000
 _MOST_ROWS, _MOST_CELLS = 20_000, 2**22
 
 
-@saved_as("tail")
+@saved_as("tail", keeps="aggregates")
 @dataclass
 class Tail:
     """One side. A row's excesses have the scale typical * (its span / typical) ** power.
@@ -85,7 +85,7 @@ class Tail:
         return Spliced(body, self.curve, threshold, scale)
 
 
-@saved_as("tails")
+@saved_as("tails", keeps="nothing")
 @dataclass
 class Tails(Step):
     """A side that ends in a bound has none."""

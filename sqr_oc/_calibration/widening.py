@@ -9,11 +9,11 @@ from sqr_oc._calibration.held_out import Held
 from sqr_oc._calibration.protocol import Draft, Query, Step
 from sqr_oc._persistence import saved_as
 
-_FEWEST_ROWS, _ITERATIONS = 20, 3
+_FEWEST_ROWS, _ITERATIONS, _SETTLED = 20, 10, 0.01
 _FREE = 0.25  # a logarithm may be widened by this much, for under 2% of the mean
 
 
-@saved_as("widening")
+@saved_as("widening", keeps="aggregates")
 @dataclass
 class Widening(Step):
     """The level map will scale every spread by about `gain`, which a variance must not share."""
@@ -28,7 +28,9 @@ class Widening(Step):
         if len(held) >= _FEWEST_ROWS and not held.target.by_likelihood:
             # The gain depends on the widths that it gives the held-out rows.
             for _ in range(_ITERATIONS):
-                step = cls(held.gain(step.apply(draft, held.query)))
+                last, step = step, cls(held.gain(step.apply(draft, held.query)))
+                if abs(step.gain / last.gain - 1) < _SETTLED:
+                    break
         return step
 
     def apply(self, draft: Draft, query: Query) -> Draft:

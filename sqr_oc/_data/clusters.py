@@ -30,7 +30,7 @@ _RUN, _PERIODS, _ORIGIN = 10, 12, 0.8
 _SLIGHT = 0.02
 
 
-@saved_as("clusters")
+@saved_as("clusters", keeps="nothing")
 @dataclass
 class Clusters:
     """The columns that mark a group and tell the time. Without either, the row order may."""

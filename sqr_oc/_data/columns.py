@@ -22,7 +22,7 @@ COMMON = 32
 _MOST_COLUMNS = 20_000
 
 
-@saved_as("column")
+@saved_as("column", keeps="masked")
 @dataclass
 class Column:
     """All that is known of one column. `Columns.of` fills the first part, `measure` the rest."""
@@ -152,7 +152,7 @@ class Column:
                 )
 
 
-@saved_as("columns")
+@saved_as("columns", keeps="nothing")
 @dataclass
 class Columns:
     """The records of a table's columns, in order."""
@@ -194,6 +194,8 @@ class Columns:
                     learn_time(records[j], raw)
                 elif j != exposure:
                     learn_kind(records[j], raw, labels[j], texts[j])
+        if any(column.vocabulary for column in records):
+            _count_copies_once(records, list(raw_columns(X)))
         return cls(records, time, exposure)
 
     def __len__(self) -> int:
@@ -280,6 +282,15 @@ class Columns:
                 "drop them."
             )
         return cells
+
+
+def _count_copies_once(records: list[Column], raws: list[RawColumn]) -> None:
+    """Or the words of one row that was entered three times would be kept."""
+    rows = zip(*(map(str, raw.cells.tolist()) for raw in raws), strict=True)
+    own = list({row: i for i, row in enumerate(rows)}.values())
+    for column, raw in zip(records, raws, strict=True):
+        if column.vocabulary and len(own) < len(raw.cells):
+            column.vocabulary = Vocabulary.of(raw.cells[own])
 
 
 def _check_one_role(*flags: bool | None) -> None:

@@ -17,7 +17,8 @@ from sqr_oc._persistence import saved_as
 _UNLIKELY = 0.05
 # Fewer distinct rows than this are a list of cases, not a sample that was copied.
 _FEWEST = 10
-_REMEMBERED = 4096
+_LEVELS, _SLOTS, _DECOYS = 24, 4096, 1 / 8
+_SURE = 4.0  # standard errors
 # With few columns, the target alone must tell rows apart, so it is compared more finely.
 _FINER = 32
 
@@ -113,22 +114,45 @@ def _frequency(steps: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndar
     return counts[which[rows]], beside[which[rows]], len(counts)
 
 
-@saved_as("seen_rows")
+@saved_as("seen_rows", keeps="masked")
 @dataclass
 class Seen:
-    """The smallest keys of the rows so far: all of a small table, or a fair sample of a large."""
+    """A multiresolution bitmap of the rows so far (Estan et al., 2003).
 
-    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    Each level takes half as many rows as the last. An eighth of the slots are set from the start,
+    so the bitmap tells a repeated batch, but can neither confirm a row nor be searched for one.
+    """
+
+    bits: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+    most: int = 2**64 - 1  # larger keys were not noted
 
     def repeats(self, rows: Identities) -> np.ndarray:
-        """Flags the rows that came before. Those outside the sample go with the majority."""
-        found = np.isin(rows.keys, self.keys) & (not rows.coarse)
-        if len(self.keys) == _REMEMBERED:
-            unknown = rows.keys > self.keys[-1]
-            found[unknown] = 2 * found.sum() > np.count_nonzero(~unknown)
-        return found
+        """Flags the rows that more likely than not came before, given how many of them hit."""
+        if rows.coarse or not len(self.bits):
+            return np.zeros(len(rows.keys), bool)
+        table, places = np.unpackbits(self.bits).reshape(_LEVELS, _SLOTS), _places(rows.keys)
+        unknown = rows.keys > np.uint64(self.most)
+        hits = table[places].astype(bool) | unknown
+        chances = np.where(unknown, 1, table.mean(axis=1)[places[0]])
+        if hits.all() and np.log(chances).sum() < -(_SURE**2):
+            return hits
+        margin = 2 + _SURE * np.sqrt(chances @ (1 - chances))  # so that no new row is lost
+        share = 1 - (np.count_nonzero(~hits) + margin) / (np.sum(1 - chances) + 1e-9)
+        return hits & (share > (1 - share) * chances)
 
     def plus(self, keys: np.ndarray) -> "Seen":
         """With these rows too."""
-        ordered = np.sort(np.r_[self.keys, keys])
-        return Seen(ordered[np.r_[True, ordered[1:] != ordered[:-1]]][:_REMEMBERED].copy())
+        if len(self.bits):
+            table = np.unpackbits(self.bits).reshape(_LEVELS, _SLOTS)
+        else:
+            secret = np.random.default_rng(int(keys.astype(np.uint64).sum()))
+            table = (secret.random((_LEVELS, _SLOTS)) < _DECOYS).astype(np.uint8)
+        table[_places(keys)] = 1
+        return Seen(np.packbits(table), self.most)
+
+
+def _places(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's level and slot."""
+    rest, slots = np.divmod(mix(keys), np.uint64(_SLOTS))
+    levels = (-np.log2((rest + 1.0) * _SLOTS / 2.0**64)).astype(int)
+    return levels.clip(0, _LEVELS - 1), slots.astype(int)

@@ -10,27 +10,28 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.keys import mix
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.masking import stand_ins
 
 N_DRAWS = 48
 PROBITS = np.linspace(-2.5, 2.5, 33)
 _ROWS, _MOST_LINKED, _RIDGE = 4000, 200, 1e-3
 
 
-@saved_as("copula")
+@saved_as("copula", keeps="masked")
 @dataclass
 class Copula:
     """Each column's quantiles, and how the columns of numbers go together."""
 
-    quantiles: np.ndarray  # (columns, probits), each a cell that training had
+    quantiles: np.ndarray  # (columns, probits), each a cell of a stand-in
     missing_shares: np.ndarray
     linked: np.ndarray  # columns
     precision: np.ndarray  # the inverse correlation of their probits
 
     @classmethod
     def of(cls, columns: Columns, cells: np.ndarray, rng: np.random.Generator) -> "Copula":
-        """From a sample of the rows."""
+        """From stand-ins for a sample of the rows, which has no copies."""
         size = min(_ROWS, 200 + 10**7 // len(columns))
-        sample = np.asarray(cells[sample_rows(len(cells), size, rng)], float)
+        sample = stand_ins(cells[sample_rows(len(cells), size, rng)], columns.categorical)[:, 0]
         counts = np.count_nonzero(~np.isnan(sample), axis=0)
         ranks = (counts[:, None] * ndtr(PROBITS)).astype(int)
         quantiles = np.take_along_axis(np.sort(sample, axis=0).T, ranks, axis=1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqr_oc._data.columns import Column
+from sqr_oc._support.masking import blurred, secret_rng, shared_among
 
 # Among 73 columns, the certificates alone flag a fifth of the rows with one impossible cell, and
 # the fences flag all. They need this many rows, and stand at most two spans of ten values out.
@@ -20,13 +21,15 @@ _ROUNDING = 1e-6  # more than float32's
 Stretch = tuple[float, float]
 
 
-def fenced_in(column: Column, sample: np.ndarray, n_columns: int, n_units: float) -> Column:
-    """The record, with fences and holes from a sample of its cells."""
+def fenced_in(
+    column: Column, sample: np.ndarray, ends: Stretch, n_columns: int, n_units: float
+) -> Column:
+    """The record, with fences and holes from a sample of its cells, and the `ends` of all."""
     values = sample[~np.isnan(sample)].astype(float)
     if len(values) < _FEWEST or not (column.scale and column.watched):
         return column
     margin = float(np.clip(np.log(2 * n_columns / (n_units * _BUDGET)) / 2, 0, _WIDEST))
-    fences = fences_of(np.r_[values, column.low, column.high], margin)
+    fences = fences_of(np.r_[blurred(np.r_[values, ends]), column.low, column.high], margin)
     return replace(column, margin=margin, fences=fences, holes=holes_in(values))
 
 
@@ -57,7 +60,8 @@ def holes_in(values: np.ndarray) -> tuple[Stretch, ...]:
     if counts.sum() < 2 * _FEWEST or len(distinct) < 2:
         return ()
     gaps = np.diff(distinct)
-    if len(distinct) <= _FEW_VALUES and counts.min() > 1:
+    shared = shared_among(distinct, counts + 1)
+    if len(distinct) <= _FEW_VALUES and shared.all():
         found = np.arange(len(gaps))
     elif len(gaps) > 2 * _BESIDE:
         below = np.cumsum(counts)[:-1] / counts.sum()
@@ -69,8 +73,11 @@ def holes_in(values: np.ndarray) -> tuple[Stretch, ...]:
         found = found[ratios[found] > (_HOLE / 5 if full else _HOLE)]
     else:
         return ()
-    inset = 0.02 * gaps[found] + _ROUNDING * np.abs(distinct[found])
-    starts, ends = distinct[found] + inset, distinct[found + 1] - inset
+    # Where a hole ends must not tell a row's own value.
+    shares = np.where(shared, 0.02, secret_rng(distinct).uniform(0.005, 0.03, len(distinct)))
+    slack = _ROUNDING * np.abs(distinct[found])
+    starts = distinct[found] + shares[found] * gaps[found] + slack
+    ends = distinct[found + 1] - shares[found + 1] * gaps[found] - slack
     return tuple(zip(starts.tolist(), ends.tolist(), strict=True))
 
 

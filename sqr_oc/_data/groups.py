@@ -6,25 +6,32 @@ from typing import Any, Self
 import numpy as np
 
 from sqr_oc._data.columns import Columns
-from sqr_oc._data.labels import FEWEST_ROWS, as_labels
+from sqr_oc._data.labels import as_labels
 from sqr_oc._data.matching import KnownValues
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import position_in, take
+from sqr_oc._support.masking import FEWEST_ROWS, coarse
 
 # A column describes a group if at most this share of its variance lies within groups.
 _WITHIN, _MOST_TRAITS, _MOST_COLUMNS = 0.15, 6, 100
-_COARSE = 0.1  # of a trait's standard deviation: the step to which a group's mean is rounded
+_COARSE = 0.25  # of a trait's standard deviation: the step to which a group's mean is rounded
+# Among this many keys a new one often matches by chance, and bands of two measurements decide.
+_CROWDED, _BAND = 200, 0.5
+_SPACING = 100
+_FIXED = 0.9  # the share of rows that must agree with their group for a column to be fixed in it
 
 
-@saved_as("group_keys")
+@saved_as("group_keys", keeps="masked")
 @dataclass
 class GroupKeys:
-    """A row is known if it has a group's value in `column`, and is like that group in its traits.
+    """A row is known if it has a group's key, and is like that group in its traits.
 
-    Traits tell apart two groups that share a measurement by chance.
+    A key is a name, or a weighted sum of a group's fixed measurements, none of which can be read
+    from it. Traits vary a little within a group, and tell apart two that share a key by chance.
     """
 
-    column: int
+    fixed: np.ndarray  # columns. The first is the one that was found or declared.
+    weights: np.ndarray
     known: KnownValues
     are_names: bool  # whether the values are categories or serial numbers, and no measurement
     has_missing: bool  # if so, a row without a value is in no group, known or new
@@ -36,31 +43,44 @@ class GroupKeys:
     def of(cls, columns: Columns, cells: np.ndarray, j: int, fewest: int) -> Self | None:
         """The groups of column j that have the `fewest` rows, and more than one."""
         own = as_labels(np.asarray(cells[:, j], float))
-        values, counts = np.unique(own[_present(columns, j, own)], return_counts=True)
+        present = _present(columns, j, own)
+        values = np.unique(own[present])
+        names = columns[j].kind == "category" or are_codes(values, spacing=2)
+        partners = [] if names else fixed_within(columns, cells, j)[:_MOST_TRAITS]
+        fixed = np.array([j] if are_codes(values) else [j, *partners])
+        weights = np.ones(1)
+        if len(fixed) > 1:
+            weights = 1 / np.array([max(-columns[k].low, columns[k].high) for k in fixed])
+            own = as_labels(_keys(cells, fixed, weights))
+        values, counts = np.unique(own[present], return_counts=True)
         if not len(values := values[counts >= max(fewest, 2)]):
             return None
         which = position_in(values, own)
         rows, found = np.flatnonzero(which < len(values)), []
         which, counts = which[rows], np.bincount(which[rows], minlength=len(values) + 1)
-        whole = np.array_equal(values, values.round())
-        names = bool(columns[j].kind == "category" or (whole and np.ptp(values) < 2 * len(values)))
-        for k, column in enumerate([] if names else columns.records[:_MOST_COLUMNS]):
-            if k != j and column.scale and not (column.has_missing or column.direction):
-                trait = _trait(np.asarray(cells[:, k], float)[rows], which, counts)
-                found += [(trait[0], k, *trait[1:])] if trait else []
+        for k in [] if names else _complete(columns):
+            x = cells[:, k].astype(float)[rows]
+            if k in partners[:2] and len(values) > _CROWDED:
+                found.append((0.0, k, *_bands(x, which, counts)))
+            elif k != j and k not in partners and (trait := _trait(x, which, counts)):
+                found.append((trait[0], k, *trait[1:]))
         found = sorted(found, key=lambda trait: trait[0])[:_MOST_TRAITS]
         traits, means, tolerances = (np.array([one[i] for one in found]) for i in (1, 2, 3))
         tables = (table.reshape(len(traits), len(counts)).T for table in (means, tolerances))
-        missing = columns[j].has_missing
-        return cls(j, KnownValues(values), names, missing, traits.astype(int), *tables)
+        known, missing = KnownValues(values).masked(), columns[j].has_missing
+        return cls(fixed, weights, known, names, missing, traits.astype(int), *tables)
 
     def __len__(self) -> int:
         return len(self.known.values)
 
+    @property
+    def column(self) -> int:
+        """The one that marks the groups."""
+        return int(self.fixed[0])
+
     def look_up(self, cells: Any) -> tuple[Any, Any, Any]:
         """Each row's slot `(n,)`, and `(n, 1)` how far it is in a known group, and in a new one."""
-        x = cells[:, self.column].astype(float)
-        slots, known = self.known.match(x)
+        slots, known = self.known.match(_keys(cells, self.fixed, self.weights))
         known = known[:, None]
         if len(self.traits):
             departures = cells[:, self.traits] - take(self.means, slots)
@@ -68,24 +88,58 @@ class GroupKeys:
             departures = np.where(np.isnan(departures), 0.0, departures)
             departures = np.minimum(np.abs(departures), 1e6 * tolerances) / tolerances
             known = known * np.clip(2 - np.square(departures).mean(axis=1, keepdims=True), 0, 1)
-        return slots, known, np.where(np.isnan(x[:, None]) & self.has_missing, 0.0, 1 - known)
+        absent = np.isnan(cells[:, [self.column]].astype(float)) & self.has_missing
+        return slots, known, np.where(absent, 0.0, 1 - known)
+
+
+def are_codes(values: np.ndarray, spacing: float = _SPACING) -> bool:
+    """Whether distinct numbers are whole and close together, as ids are. They count as labels."""
+    return bool(len(values) and (values % 1 == 0).all() and np.ptp(values) < spacing * len(values))
+
+
+def fixed_within(columns: Columns, cells: np.ndarray, j: int) -> list[int]:
+    """The other columns of numbers that have one value for each value of column j."""
+    order = np.argsort(cells[:, j], kind="stable")
+    pairs = np.flatnonzero(np.diff(cells[:, j][order]) == 0)
+    pairs, found = pairs[:: len(pairs) // 5000 + 1], []
+    for k in _complete(columns) if len(pairs) else []:
+        one, other = (cells[:, k][order[pairs + i]] for i in (0, 1))
+        # A column that is mostly one value agrees by chance.
+        by_chance = np.mean(one == np.roll(one, len(one) // 2))
+        if k != j and np.mean(one != other) < (1 - _FIXED) * (1 - by_chance):
+            found.append(k)
+    return found
+
+
+def _complete(columns: Columns) -> list[int]:
+    records = enumerate(columns.records[:_MOST_COLUMNS])
+    return [k for k, one in records if one.scale and not (one.has_missing or one.direction)]
+
+
+def _keys(cells: Any, fixed: np.ndarray, weights: np.ndarray) -> Any:
+    return (cells[:, fixed].astype(float) * weights).sum(axis=1)
 
 
 def _trait(
     x: np.ndarray, which: np.ndarray, counts: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """If x describes groups: how loosely, and each group's mean and tolerance."""
+    """If x describes groups loosely: how loosely, and each group's mean and tolerance."""
     means = np.bincount(which, x, len(counts)) / counts.clip(min=1)
     departures = (x - means[which]) * counts[which] / (counts[which] - 1)
-    # A value that two training groups share widens its own tolerance, and not the others'.
     usual = np.quantile(np.abs(departures), 0.7)
-    slack = 1e-6 * (np.abs(x).max() + x.std())
-    sometimes_moves = usual < slack < np.quantile(np.abs(departures), 0.97)
-    if sometimes_moves or usual**2 >= _WITHIN * x.var():
+    if usual < 1e-6 * (np.abs(x).max() + x.std()) or usual**2 >= _WITHIN * x.var():
         return None
+    # A value that two training groups share widens its own tolerance, and not the others'.
     own = np.sqrt(np.bincount(which, departures**2, len(counts)) / counts.clip(min=1))
     step = _COARSE * x.std()
-    return usual / x.std(), step * np.round(means / step), 3 * usual + 2 * own + step + 30 * slack
+    return usual / x.std(), step * np.round(means / step), coarse(3 * usual + 2 * own + step / 2)
+
+
+def _bands(x: np.ndarray, which: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a column that is fixed in groups: the middle of each one's band, and its tolerance."""
+    step = _BAND * x.std() + 1e-300
+    means = np.bincount(which, x, len(counts)) / counts.clip(min=1)
+    return step * np.round(means / step), np.full(len(counts), 0.55 * step)
 
 
 def _present(columns: Columns, j: int, cells: np.ndarray) -> np.ndarray:

@@ -12,8 +12,6 @@ import numpy as np
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-# Nothing is stored of a label, a leaf or a group that has fewer rows than this.
-FEWEST_ROWS = 3
 TRUTH_VALUES = {"false": "0", "true": "1"}
 _EXACT = 2.0**24  # float32 has every whole number up to this
 

@@ -1,6 +1,6 @@
 """Find a number among those that training had, without a jump between found and not found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from sqr_oc._data.labels import as_labels
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import take
+from sqr_oc._support.masking import secret_rng
 
 TOLERANCE = 2e-5  # a change in the sixth digit is within this share of a number
 # A radius is also this many tolerances of the usual gap between two values: 0.4% of it. About 1.5%
@@ -17,7 +18,7 @@ _OF_A_GAP = 200
 _APART = 0.15  # of the distance to the next value, so that no two ranges meet
 
 
-@saved_as("known_values")
+@saved_as("known_values", keeps="masked")
 @dataclass
 class KnownValues:
     """Sorted numbers. Each matches in full within its radius, and not at all from three radii."""
@@ -43,6 +44,11 @@ class KnownValues:
         distances = np.abs(np.where(np.isnan(x), np.inf, x) - take(self.values, places))
         membership = np.minimum(1.5 - np.minimum(distances, 4 * radii) / radii / 2, 1).clip(0)
         return np.where(membership > 0, places, len(self.values)), membership
+
+    def masked(self) -> "KnownValues":
+        """With each fraction moved within its radius. A whole number is a label, and stays."""
+        moves = secret_rng(self.values).uniform(-0.4, 0.4, len(self.values)) * self.radii
+        return replace(self, values=self.values + moves * (self.values % 1 > 0).any())
 
     def unknown(self, slots: np.ndarray) -> np.ndarray:
         """The nearest numbers above these slots' that match none."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from sqr_oc._data.calendar import cycles_in
 from sqr_oc._data.columns import COMMON, Column, Columns
+from sqr_oc._data.copies import identify
 from sqr_oc._data.scaling import LINEAR_REACH, centre_and_scale, fenced, soften
 from sqr_oc._support.chunks import chunks, sample_rows
+from sqr_oc._support.masking import FEWEST_ROWS, blurred, secret_rng
 
 _SAMPLE = 20_000
 # A category's indicator gives it a vector of its own in the first layer: its embedding. The most
@@ -25,7 +27,7 @@ def measure(
 ) -> Columns:
     """Scales and bins come from a sample of the rows; NaNs, ranges and categories from all.
 
-    If the cells are a sample themselves, each row `stands_for` this many.
+    If the cells are a sample themselves, each row `stands_for` this many. The numbers are blurred.
     """
     n_rows, n_columns = cells.shape
     has_missing = np.zeros(n_columns, bool)
@@ -35,7 +37,10 @@ def measure(
         has_missing |= np.isnan(part).any(axis=0)
         low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
 
-    sample = cells[sample_rows(n_rows, min(_SAMPLE, 2000 + 10**7 // n_columns), rng)]
+    sample = cells[sample_rows(n_rows, min(_SAMPLE, 2000 + 10**7 // n_columns), rng)].astype(float)
+    # The extremes keep a column that varies outside the sample from looking constant.
+    sample = np.vstack([sample, low, high]) if n_rows > len(sample) else sample
+    own = _originals(columns, sample)
     tries = len(_ORDINARY_LEVELS) if n_columns <= _WIDE else 1
     large = sum(column.n_categories > COMMON for column in columns)
     records, most = [], max(COMMON, _MAX_INDICATORS // max(large, 1))
@@ -46,9 +51,7 @@ def measure(
         if column.kind == "category":
             _count_categories(column, cells[:, j], tries, most, stands_for)
         else:
-            # The extremes keep a column that varies outside the sample from looking constant.
-            extremes = [column.low, column.high] if n_rows > len(sample) else []
-            _scale_numbers(column, np.r_[sample[:, j].astype(float), extremes], tries)
+            sample[:, j] = _measure_numbers(column, sample[:, j], own, tries)
         if column.kind == "date":
             column.cycles = cycles_in(cells[:, j])
         elif column.kind == "time":
@@ -56,8 +59,19 @@ def measure(
         if j == columns.exposure:  # no model may read it, or the mean would not be in proportion
             column.scale, column.watched = 0.0, False
         records.append(column)
-    _place_bins(records, cells[sample_rows(n_rows, 4000, rng)])
+    _place_bins(records, sample[sample_rows(len(sample), 4000, rng)])
     return replace(columns, records=records)
+
+
+def _originals(columns: Columns, sample: np.ndarray) -> np.ndarray:
+    """Flags one of each set of rows that are copies in their first columns."""
+    records = []
+    for column, values in zip(columns.records[:_WIDE], sample.T, strict=False):
+        values = values[~np.isnan(values)]
+        centre, scale = centre_and_scale(fenced(values))
+        low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+        records.append(replace(column, centre=centre, scale=scale, low=low, high=high))
+    return identify(Columns(records), sample[:, :_WIDE]).originals()
 
 
 def _count_categories(
@@ -69,14 +83,23 @@ def _count_categories(
     column.ordinary = [float(code) for code in column.indicators[:tries]]
 
 
-def _scale_numbers(column: Column, values: np.ndarray, tries: int) -> None:
-    values = values[~np.isnan(values)]
-    column.centre, column.scale = centre_and_scale(fenced(values))
-    column.scale = max(column.scale, _scale_of_rare(values))
-    column.ordinary = [np.nan]
+def _measure_numbers(column: Column, exact: np.ndarray, own: np.ndarray, tries: int) -> np.ndarray:
+    """Fill in the record, and give the blurred cells."""
+    cells, known = blurred(exact, own), ~np.isnan(exact)
+    values, exact = cells[known], exact[known]
+    # The mean of a column that is nearly constant would give the value of its one odd row.
+    nearly_constant = len(exact) and np.sum(own[known] & (exact != np.median(exact))) < FEWEST_ROWS
+    column.centre, column.scale = centre_and_scale(fenced(values if nearly_constant else exact))
+    column.scale, column.ordinary = max(column.scale, _scale_of_rare(values)), [np.nan]
     if len(values):
         levels = _ORDINARY_LEVELS[:tries]
         column.ordinary = np.unique(np.quantile(values, levels, method="inverted_cdf")).tolist()
+    if column.low < column.high:
+        # The blurred ends lie outside the true range, and these lie within it.
+        ends = np.array([column.low, column.high])
+        ends += secret_rng(values).uniform(0.2, 0.9, 2) * (ends - [values.min(), values.max()])
+        column.low, column.high = ends.tolist()
+    return cells
 
 
 def _scale_of_rare(values: np.ndarray) -> float:

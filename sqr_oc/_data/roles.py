@@ -76,7 +76,8 @@ def _fenced(
     """Through time, values wander, and the fences stand as far out as they can."""
     n_units = splits.units.max() + 1 if splits.dependence.times is None else 1
     step = len(values) // _FENCE_ROWS + 1
-    column = fenced_in(column, values[::step][own[::step]], n_columns, n_units)
+    ends = np.fmin.reduce(values), np.fmax.reduce(values)
+    column = fenced_in(column, values[::step][own[::step]], ends, n_columns, n_units)
     # A value that the sample lacks may lie in what looks like a hole, and so may a new group's.
     holes = tuple(hole for hole in column.holes if is_empty(hole, values))
     for train, held in splits.held_out if holes and splits.dependence.declared else []:

@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 
-from sqr_oc._data.labels import FEWEST_ROWS, folded, is_blank
+from sqr_oc._data.labels import folded, is_blank
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import FEWEST_ROWS
 
 _BUCKETS, _MOST_KEPT, _LONGEST = 2**20, 40_000, 2000
 _COMMON: dict[str, Any] = {"n_features": _BUCKETS, "alternate_sign": False, "norm": None}
@@ -21,7 +22,7 @@ _HASHERS = (
 )
 
 
-@saved_as("vocabulary")
+@saved_as("vocabulary", keeps="labels")
 @dataclass
 class Vocabulary:
     """The buckets that enough training rows had, and in how many rows."""
@@ -32,7 +33,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, cells: np.ndarray) -> "Vocabulary":
-        """From a column's training cells."""
+        """From a column's cells in training rows that are no copies of one another."""
         hashed, which = _hashed(cells)
         counts = np.bincount(which) @ hashed.sign()
         kept = np.flatnonzero(counts >= FEWEST_ROWS)

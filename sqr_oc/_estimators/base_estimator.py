@@ -22,7 +22,7 @@ from sqr_oc._wrappers.nest import as_input
 _FEWEST_ROWS = 10
 
 
-@saved_as("base_estimator")
+@saved_as("base_estimator", keeps="rows")
 @dataclass
 class Base:
     """A fitted copy for each target, or the one frozen estimator for all."""

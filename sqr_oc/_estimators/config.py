@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._estimators.presets import PRESETS, Preset
 from sqr_oc._support import parameters as rules
+from sqr_oc._support.masking import FEWEST_ROWS
 from sqr_oc._tasks.task import Task
 from sqr_oc._torch.settings import NetworkConfig
 

@@ -16,19 +16,19 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.copies import Identities, Seen, identify
 from sqr_oc._data.dependence import read_dependence
 from sqr_oc._data.frames import as_table, is_frame, take_rows
-from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._data.measure import measure
 from sqr_oc._data.pooling import pooled
 from sqr_oc._data.roles import with_roles
 from sqr_oc._data.sparse_cells import stacked
 from sqr_oc._data.splits import Splits, make_splits
 from sqr_oc._familiarity import certifier, featurizers
-from sqr_oc._familiarity.block import Block, Sketch
+from sqr_oc._familiarity.block import Block, Sketch, out_of_their_span
 from sqr_oc._familiarity.certifier import Certifier
 from sqr_oc._familiarity.drift import Baseline
 from sqr_oc._familiarity.forms import Form, LinearForm
 from sqr_oc._familiarity.held_out import held_out_scores, sample_for
 from sqr_oc._familiarity.hinges import Hinges
+from sqr_oc._support.masking import FEWEST_ROWS
 from sqr_oc._support.parameters import draw_seed
 from sqr_oc._support.vectors import one_target
 from sqr_oc._wrappers.features import ON_CELLS, Features, counted, kind_of
@@ -40,6 +40,7 @@ CLOSED_FORMS = ("whitened", "bottom")
 _SPLITS, _HELD_SHARE = 5, 0.2
 # Outside a table, chance is unknown. Up to this many equal images or texts count as copies.
 _MOST_COPIES = 20
+_EXPOSED = 0.05, 0.25  # the least and the largest share of training rows that stay unfamiliar
 
 
 class _Plan(NamedTuple):
@@ -89,9 +90,15 @@ def fit(detector: Any, X: Any, y: Any, *, batch: bool = False, **given: Any) -> 
     blocks: Iterable[Block]
     blocks = _unseen(detector, features.training_blocks(table, labels, detector.per_class))
     blocks = blocks if batch else counted(blocks, per_class=detector.per_class)
+    blocks = blocks if detector.store_rows or kind == "auto" else out_of_their_span(blocks)
     if detector.method in CLOSED_FORMS:
         most = 2 if columns else _MOST_COPIES
-        fitted = _closed_form(detector, blocks, rng, most_copies=most)
+        # Without keys, a training row cannot be recognised and scored as if it were left out.
+        share = np.clip(detector.false_alarm_rate, *_EXPOSED) * (not (detector.store_rows or batch))
+        optimism = features.featurizer.optimism(len(table)) if kind == "auto" else 1.0
+        fitted = _closed_form(
+            detector, blocks, rng, most_copies=most, exposed=share, optimism=optimism
+        )
     else:
         fitted = certifier.fit_by_gradient(blocks, partial(_train, detector, rng=rng), rng)
     if plan and detector._dependent:
@@ -198,7 +205,9 @@ def _features(
     inner, normalize = detector.featurizer_, bool(detector.normalize)
     featurizer: featurizers.Featurizer
     if columns and kind == "auto":
-        featurizer = featurizers.HingeFeaturizer(Hinges.fit(table, columns, rng))
+        featurizer = featurizers.HingeFeaturizer(
+            Hinges.fit(table, columns, rng), not detector.store_rows
+        )
     elif columns and kind == "passthrough":
         featurizer = featurizers.Passthrough.of(columns)
     elif kind == "module":
@@ -211,7 +220,7 @@ def _features(
         featurizer = featurizers.TransformerFeaturizer(inner)
     # A module's input is keyed exactly: it may be a stream, and is float32 already.
     sketch = None
-    if kind != "module":
+    if kind != "module" and (kind != "auto" or detector.store_rows):
         first = take_rows(table, np.arange(min(_length(table), 1000)))
         sketch = Sketch.of(next(featurizer.blocks(first)).features, rng)
     return Features(kind, featurizer, normalize, columns, sketch)
@@ -242,7 +251,9 @@ def _judged_by_splits(
     labels = one_target(y)[first] if detector.per_class else None
     blocks = list(features.training_blocks(take_rows(parts[0], first), labels, detector.per_class))
     if len(given):
-        blocks += features.blocks(take_rows(parts[1], given))
+        fresh = features.blocks(take_rows(parts[1], given))
+        k = blocks[0].stand_ins.shape[1]  # these are only scored, but all blocks need one shape
+        blocks += [one._replace(stand_ins=one.features[:, None].repeat(k, 1)) for one in fresh]
     certify = (
         partial(certifier.closed_forms, solve=_solver(detector))
         if detector.method in CLOSED_FORMS
@@ -277,8 +288,8 @@ def _solver(detector: Any) -> certifier.Solver:
 def _closed_form(
     detector: Any, blocks: Iterable[Block], rng: np.random.Generator, **options: Any
 ) -> Certifier:
-    whitened = detector.method == "whitened"
-    return certifier.fit_closed_form(blocks, _solver(detector), rng, whitened=whitened, **options)
+    options |= {"whitened": detector.method == "whitened", "store_rows": detector.store_rows}
+    return certifier.fit_closed_form(blocks, _solver(detector), rng, **options)
 
 
 def _train(detector: Any, features: np.ndarray, rng: np.random.Generator) -> Form:

@@ -82,7 +82,8 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         As in `SQRRegressor`. The last two hold for a regressor as the featurizer too, as its own
         do here.
     store_rows : bool, default=False
-        Keep the names of labels that fewer than three rows have.
+        Certify the rows themselves, know them again, and keep rare labels. The saved detector
+        then gives up its training rows.
     random_state : int or NumPy generator, optional
         The seed.
 

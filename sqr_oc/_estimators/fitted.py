@@ -22,7 +22,7 @@ from sqr_oc._targets.coding import TargetCoding, curvature
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 
 
-@saved_as("progress")
+@saved_as("progress", keeps="nothing")
 @dataclass
 class Progress:
     """What the next call must know of the training so far."""
@@ -39,7 +39,7 @@ class Progress:
     in_blocks: bool = False  # whether runs of rows were held out, as their errors went together
 
 
-@saved_as("fitted")
+@saved_as("fitted", keeps="nothing")
 @dataclass
 class Fitted:
     """The parts that `fitting.fit` makes. None is changed afterwards, only replaced."""

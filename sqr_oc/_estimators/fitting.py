@@ -70,13 +70,14 @@ def _whole(plan: Plan, schedule: Schedule) -> Result:
     if schedule.limited:
         watching.result()  # which cannot be cut short, so the rest must know what time is left
     calibrated, derived = _trained(plan, schedule, lambda: watching.result()["familiarity"])
+    traits = np.union1d(plan.keys.fixed[1:], plan.keys.traits).tolist() if plan.keys else []
     fitted = Fitted(
         outputs=[one.output for one in calibrated],
         progress=plan.progress,
         links=_links(calibrated, plan.data.names, plan.rng),
         base=derived.base,
         texts=derived.texts,
-        clusters=replace(plan.clusters, traits=plan.keys.traits.tolist() if plan.keys else []),
+        clusters=replace(plan.clusters, traits=traits),
         **watching.result(),
     )
     return Result(fitted, calibrated[0].held.learned.history)
@@ -117,10 +118,11 @@ def _measured(data: Dataset, shards: Shards | None, rng: np.random.Generator) ->
 
 def _watchers(plan: Plan, columns: Columns, rng: np.random.Generator) -> dict[str, Any]:
     """What new rows are compared with."""
-    cells, splits = plan.data.cells, plan.splits
+    cells, splits, own = plan.data.cells, plan.splits, plan.originals
+    masked = not plan.config.store_rows
     return {
-        "familiarity": Familiarity.fit(cells, columns, splits, plan.originals, rng),
-        "copula": Copula.of(columns, cells, rng),
+        "familiarity": Familiarity.fit(cells, columns, splits, own, rng, masked),
+        "copula": Copula.of(columns, cells if own.all() else cells[own], rng),
         "baseline": Baseline.of(columns, cells, splits, rng, plan.data.given_weights),
     }
 

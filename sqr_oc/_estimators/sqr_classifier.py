@@ -190,7 +190,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         codes = self._codes(y, "y")
         scores = self.predict_proba(X)[np.arange(len(codes)), codes]
         weights = given.get("sample_weight", np.ones(len(codes)))
-        self._conformal = ClassScores(scores, weights, codes if per_class else None)
+        self._conformal = ClassScores.of(scores, weights, codes if per_class else None)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

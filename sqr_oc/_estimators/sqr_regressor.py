@@ -78,8 +78,8 @@ class SQRRegressor(NetworkRegressor):
     dependence : {"auto", "none"}, default="auto"
         "none" switches off the search for groups and time. What is declared still counts.
     store_rows : bool, default=False
-        Allow labels and forest leaves that hold single training rows. That is sharper on some
-        tables, and a saved model then reveals those rows.
+        Allow labels, leaves and certificates that hold single training rows. That is sharper on
+        some tables, and a saved model then reveals its rows.
     time_limit : float, optional
         Seconds. `fit` plans to end by then, with the best calibrated model so far. If that cuts it
         short, the model depends on the machine's speed as well as on the seed.

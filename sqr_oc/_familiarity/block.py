@@ -1,16 +1,20 @@
 """Rows on their way to the certificates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from sqr_oc._data.keys import steps
 from sqr_oc._data.standardiser import Standardiser
+from sqr_oc._familiarity.moments import Moments
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import FEWEST_ROWS, coarse, secret_rng
 
 _PROJECTIONS, _FINER = 6, 4.0
+_NOISE = 0.15  # of each given feature's standard deviation
 
 
 class Block(NamedTuple):
@@ -21,6 +25,7 @@ class Block(NamedTuple):
     novelty: np.ndarray  # how many of its cells are of a kind that training never showed
     remoteness: np.ndarray  # a part of its score that owes nothing to the certificates
     labels: np.ndarray
+    stand_ins: np.ndarray  # (rows, k, features): what is certified in each row's place, if k > 0
 
     @classmethod
     def of(
@@ -33,22 +38,34 @@ class Block(NamedTuple):
                 "featurizer='auto', which takes tables with missing values."
             )
         zeros = np.zeros(len(features), int)
+        none = np.empty((len(features), 0, features.shape[1]))
         if standardiser is None:
-            return cls(features, _hash_rows(source), zeros, zeros, zeros)
+            return cls(features, _hash_rows(source), zeros, zeros, zeros, none)
         novelty, remoteness = standardiser.novelty(source), standardiser.remoteness(source)
-        return cls(features, _hash_rows(source), novelty, remoteness, zeros)
+        return cls(features, _hash_rows(source), novelty, remoteness, zeros, none)
 
     @classmethod
     def join(cls, blocks: Iterable["Block"]) -> "Block":
         """All the rows in one block."""
         return cls(*map(np.concatenate, zip(*blocks, strict=True)))
 
+    @property
+    def certified(self) -> np.ndarray:
+        """`(rows, k, features)`: the stand-ins, or else the rows themselves."""
+        return self.stand_ins if self.stand_ins.shape[1] else self.features[:, None]
+
+    def moments(self) -> Moments:
+        """Those of what is certified. A row's stand-ins share its weight."""
+        n, k, width = self.certified.shape
+        found = Moments.of(self.certified.reshape(-1, width))
+        return Moments(n, found.mean, found.scatter / k) if k > 1 else found
+
     def take(self, rows: np.ndarray) -> "Block":
         """Some of the rows."""
         return Block(*(field[rows] for field in self))
 
 
-@saved_as("sketch")
+@saved_as("sketch", keeps="masked")
 @dataclass
 class Sketch:
     """Keys rows by a few coarse projections of their features, which rounding leaves alone."""
@@ -62,6 +79,8 @@ class Sketch:
         centre = np.median(features, axis=0)
         spread = np.quantile(np.abs(features - centre), 0.99, axis=0)
         spread = np.where(spread > 0, spread, np.where(centre, np.abs(centre), 1))
+        spread = coarse(spread)
+        centre = spread * np.round(centre / spread)
         directions = rng.standard_normal((len(centre), _PROJECTIONS)) / spread[:, None]
         return cls(centre, directions * _FINER / np.sqrt(len(centre)))
 
@@ -98,6 +117,27 @@ class Reservoir:
     def sample(self) -> Block:
         """The sample, in random order."""
         return Block.join(self._blocks).take(np.argsort(self._draws)[: self._size])
+
+
+def out_of_their_span(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks, with noisy stand-ins if they have too few rows to fill their features' space.
+
+    Their moments would else have a null space, for which each row could be solved.
+    """
+    blocks, first = iter(blocks), []
+    for block in blocks:
+        first.append(block)
+        if sum(len(one.keys) for one in first) > block.features.shape[1] + FEWEST_ROWS:
+            yield from chain(first, blocks)
+            return
+    if first:
+        block = Block.join(first)
+        (n, width), rng = block.features.shape, secret_rng(block.features)
+        noise = rng.standard_normal((n, 1, width)) + rng.standard_normal(
+            (n, -(-2 * width // n) + 1, width)
+        )
+        sizes = np.minimum(block.features.std(axis=0), 1e100) * _NOISE
+        yield block._replace(stand_ins=block.features[:, None] + sizes * noise)
 
 
 def _hash_rows(rows: np.ndarray) -> np.ndarray:

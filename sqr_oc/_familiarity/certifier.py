@@ -1,29 +1,41 @@
 """Certificates for each class, with the in-domain scores that give them a scale."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from sqr_oc._familiarity.block import Block, Reservoir
-from sqr_oc._familiarity.forms import DEPENDENT_RIDGE, RIDGE, Form, LinearForm, leave_out, ridge_for
+from sqr_oc._familiarity.featurizers import row_blocks
+from sqr_oc._familiarity.forms import (
+    DEPENDENT_RIDGE,
+    RIDGE,
+    Form,
+    LinearForm,
+    leave_out,
+    leave_stand_ins_out,
+    ridge_for,
+)
 from sqr_oc._familiarity.moments import Moments
 from sqr_oc._familiarity.p_values import Reference
 from sqr_oc._familiarity.packed import PackedForm
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import lowered
 
 _REFERENCE_ROWS = 5000
 _STREAM_REFERENCE_ROWS = 2000
 _TRAINED_ROWS = 50_000
 _KEYS = 100_000
 _FOLDS = 5
+_PASSES, _SETTLED = 2, 0.002
+_KEPT = 0.2  # of an outlying training row's log score above the limit
 
 Solver = Callable[[Moments], Form]
 
 
-@saved_as("class_certificates")
+@saved_as("class_certificates", keeps="masked")
 @dataclass
 class ClassCertificates:
     """The certificates of one class of rows."""
@@ -53,7 +65,7 @@ class ClassCertificates:
         return scores
 
 
-@saved_as("certifier")
+@saved_as("certifier", keeps="predictions")
 @dataclass
 class Certifier:
     """A row's score is the lowest that any class gives it, plus a surcharge for novel cells."""
@@ -120,15 +132,18 @@ def closed_forms(block: Block, solve: Solver) -> list[ClassCertificates]:
     """Certificates of these rows in closed form."""
     classes = []
     for label in np.unique(block.labels).tolist():
-        moments = Moments.of(block.features[block.labels == label])
+        moments = block.take(block.labels == label).moments()
         classes.append(ClassCertificates(label, solve(moments), moments))
     return classes
 
 
 def trained_forms(block: Block, train: Callable[[np.ndarray], Form]) -> list[ClassCertificates]:
     """Certificates of these rows from `train`."""
-    labels = np.unique(block.labels).tolist()
-    return [ClassCertificates(one, train(block.features[block.labels == one])) for one in labels]
+    labels, rows = np.unique(block.labels).tolist(), block.certified
+    return [
+        ClassCertificates(one, train(np.vstack(rows[block.labels == one].swapaxes(0, 1))))
+        for one in labels
+    ]
 
 
 def fit_closed_form(
@@ -138,55 +153,111 @@ def fit_closed_form(
     *,
     earlier: Certifier | None = None,
     whitened: bool = True,
-    recall: bool = True,
+    store_rows: bool = False,
     most_copies: int = 2,
+    exposed: float = 0.0,
+    optimism: float = 1.0,
 ) -> Certifier:
     """Closed forms from one pass over the rows, each of which is scored as if left out.
 
     Up to `most_copies` equal rows are left out together. More are taken to be a common case.
-    Forms that are not `whitened` have no formula for that, and are refitted on folds.
+    Forms that are not `whitened` have no formula for that, and are refitted on folds. The share
+    `exposed` of the sampled rows, those that score highest, keep a high score. Only with
+    `store_rows` do the certificates keep keys, by which they score every training row as left out.
     """
     moments = {one.label: had for one in (earlier.classes if earlier else []) if (had := one.rows)}
     keys: dict[Any, np.ndarray] = {}
-    reservoir, room = Reservoir(_REFERENCE_ROWS, rng), _KEYS if recall else 0
+    reservoir, room = Reservoir(_REFERENCE_ROWS, rng), _KEYS
     for block in blocks:
         reservoir.add(block)
         for label in np.unique(block.labels).tolist():
             rows = block.labels == label
-            part = Moments.of(block.features if rows.all() else block.features[rows])
+            part = (block if rows.all() else block.take(rows)).moments()
             moments[label] = moments[label].plus(part) if label in moments else part
             if room > 0:
                 keys[label] = np.append(keys.get(label, block.keys[:0]), block.keys[rows])
         room -= len(block.keys)
 
-    sample, classes = reservoir.sample(), []
-    scores = np.full(len(sample.keys), np.inf)
-    for label in sorted(moments):
-        total, own = moments[label], np.flatnonzero(sample.labels == label)
-        form = solve(total)
-        found = form.score(sample.features)
-        if whitened:
-            held = np.sort(keys.get(label, sample.keys[:0]))
-            # Left out, one of a pair meets a row held once, and is then scored without it too.
-            copies = _count(sample.keys[own], held)
-            copies[(copies == 0) | (copies > most_copies)] = 1
-            found[own] = leave_out(found[own], total.count, copies)
-            classes.append(ClassCertificates(label, form, total, held[_count(held, held) == 1]))
-        else:
-            for fold in np.array_split(own[np.argsort(sample.keys[own])], _FOLDS):
-                if 0 < len(fold) < total.count:
-                    rest = total.plus(Moments.of(sample.features[fold]), sign=-1)
-                    found[fold] = solve(rest).score(sample.features[fold])
-            classes.append(ClassCertificates(label, form, total))
-        scores = np.minimum(scores, found)
+    sample = reservoir.sample()
+    left_out = partial(_left_out, keys, solve, whitened, most_copies, sample, moments)
+    classes, scores = left_out(weights := np.ones(len(sample.keys)))
+    counts = np.array([moments[label].count for label in sample.labels.tolist()])
+    # Less weight on some rows raises the others' scores, and with them the limit.
+    for _ in range(_PASSES if exposed and whitened else 0):
+        limit = Reference(np.sort(_with_novelty(optimism * scores, sample)[0])).threshold(exposed)
+        last, weights = weights, _exposing(scores, limit - sample.remoteness, counts)
+        if np.abs(weights - last).sum() < _SETTLED * len(scores):
+            break
+        classes, scores = left_out(weights)
 
-    in_domain, surcharge = _with_novelty(scores, sample)
+    in_domain, surcharge = _with_novelty(optimism * scores, sample)
+    in_domain = in_domain if store_rows else -lowered(-in_domain)  # a score would confirm its row
     if earlier:
         # Scores from when there were under half as many rows are too high to be of use.
         keep = max(len(scores), sum(total.count for total in moments.values()) // 2)
         in_domain = np.r_[earlier.in_domain, in_domain][-min(keep, _STREAM_REFERENCE_ROWS) :]
-    lonely = sample.keys[sample.novelty > 0] if recall else None
-    return Certifier(classes, in_domain, surcharge, lonely)
+    if store_rows:
+        return Certifier(classes, in_domain, surcharge, sample.keys[sample.novelty > 0])
+    return Certifier([replace(one, seen_once=None) for one in classes], in_domain, surcharge)
+
+
+def _exposing(scores: np.ndarray, limits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Weights at which each row whose left-out score passes its limit does so when certified too.
+
+    At weight w among n rows, a left-out score s falls to 1 / (1 / s + w / n).
+    """
+    over, weights = (scores > limits) & (limits > 0), np.ones(len(scores))
+    wanted = limits[over] ** (1 - _KEPT) * scores[over] ** _KEPT
+    weights[over] = np.minimum(counts[over] * (1 / wanted - 1 / scores[over]), 1)
+    return weights
+
+
+def _left_out(
+    keys: dict[Any, np.ndarray],
+    solve: Solver,
+    whitened: bool,
+    most_copies: int,
+    sample: Block,
+    moments: dict[Any, Moments],
+    weights: np.ndarray,
+) -> tuple[list[ClassCertificates], np.ndarray]:
+    """The certificates, and the sample's scores, each without its own row."""
+    classes, scores = [], np.full(len(sample.keys), np.inf)
+    for label in sorted(moments):
+        total, flags = moments[label], sample.labels == label
+        if (lighter := flags & (weights < 1)).any():
+            before = sample.take(lighter)
+            after = before._replace(stand_ins=_drawn_in(before, weights[lighter], total.mean))
+            total = total.plus(after.moments()).plus(before.moments(), sign=-1)
+        form, own, once = solve(total), np.flatnonzero(flags), None
+        masked, found = whitened and sample.stand_ins.shape[1] > 0, np.empty(len(flags))
+        if len(plain := np.flatnonzero(~(flags & masked))):
+            found[plain] = form.score(sample.features[plain])
+        if masked:
+            for part in row_blocks(len(own)):
+                rows = sample.take(own[part])
+                made = _drawn_in(rows, weights[own[part]], moments[label].mean)
+                found[own[part]] = leave_stand_ins_out(form, total.count, rows.features, made)
+        elif whitened:
+            held = np.sort(keys.get(label, sample.keys[:0]))
+            # Left out, one of a pair meets a row held once, and is then scored without it too.
+            copies = _count(sample.keys[own], held)
+            copies[(copies == 0) | (copies > most_copies)] = 1
+            found[own] = leave_out(found[own], total.count, copies * weights[own])
+            once = held[_count(held, held) == 1]
+        else:
+            for fold in np.array_split(own[np.argsort(sample.keys[own])], _FOLDS):
+                if 0 < len(fold) < total.count:
+                    rest = total.plus(sample.take(fold).moments(), sign=-1)
+                    found[fold] = solve(rest).score(sample.features[fold])
+        classes.append(ClassCertificates(label, form, total, once))
+        scores = np.minimum(scores, found)
+    return classes, scores
+
+
+def _drawn_in(rows: Block, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """What is certified of these rows, moved so that it counts with these weights."""
+    return mean + np.sqrt(weights)[:, None, None] * (rows.certified - mean)
 
 
 def fit_by_gradient(

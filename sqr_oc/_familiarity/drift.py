@@ -13,6 +13,7 @@ from sqr_oc._data.splits import Splits
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import effective_size
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.masking import blurred
 
 _ROWS = 10_000
 _LEVELS = np.array([0.01, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.99])
@@ -22,7 +23,7 @@ _PERIODS = np.array([8, 32, 128, 512, 2048])
 _RATES, _ROWS_SHARE = np.array([0.01, 0.1, 0.5]), 0.2
 
 
-@saved_as("drift_baseline")
+@saved_as("drift_baseline", keeps="masked")
 @dataclass
 class Baseline:
     """For each column: the share of training rows past each mark, missing, and novel."""
@@ -50,7 +51,8 @@ class Baseline:
         """From a sample of the rows."""
         rows = sample_rows(len(cells), min(_ROWS, 200 + 10**7 // len(columns)), rng)
         sample, times = np.asarray(cells[rows], float), splits.dependence.times
-        units = np.unique(splits.units[rows], return_inverse=True)[1]
+        _, first, units = np.unique(splits.units[rows], True, True)
+        own = np.isin(np.arange(len(rows)), first)
         periods = [
             np.unique(np.quantile(times[rows], np.arange(1, k) / k)).searchsorted(times[rows])
             for k in _PERIODS
@@ -61,7 +63,7 @@ class Baseline:
         by_weight = np.empty(shares.shape)
         links = np.zeros((1 + len(periods), len(columns)))
         for j, (column, values) in enumerate(zip(columns, sample.T, strict=True)):
-            marks[j] = _marks(column, values)
+            marks[j] = _marks(column, values, own)
             passed = _passed(column, marks[j], values)
             if column.kind == "category":
                 passed[:, -1] |= _alone(values, periods[0] if periods else units)
@@ -116,10 +118,10 @@ def overall(
     return float(bounds.min(initial=1))
 
 
-def _marks(column: Column, values: np.ndarray) -> np.ndarray:
+def _marks(column: Column, values: np.ndarray, own: np.ndarray) -> np.ndarray:
     if column.kind == "category":
         return np.r_[column.indicators, [np.nan] * len(_LEVELS)][: len(_LEVELS)]
-    known = np.sort(values[~np.isnan(values)])
+    known = np.sort(blurred(values, own)[~np.isnan(values)])
     marks = known[(_LEVELS * len(known)).astype(int)] if len(known) else np.nan * _LEVELS
     return marks + 1e-6 * np.minimum(np.abs(marks), 1e3 * column.scale or np.inf)  # for rounding
 

@@ -20,7 +20,7 @@ from sqr_oc._support.chunks import sample_rows
 _WIDTH = 640
 
 
-@saved_as("familiarity")
+@saved_as("familiarity", keeps="nothing")
 @dataclass
 class Familiarity:
     """Whitened certificates on hinges of the input.
@@ -40,18 +40,21 @@ class Familiarity:
         splits: Splits,
         own: np.ndarray,
         rng: np.random.Generator,
+        masked: bool = True,
     ) -> "Familiarity":
         """Certify a bounded sample of the rows. `own` flags one of each set of copies."""
         if not (splits.dependence.declared and any(len(held) for _, held in splits.held_out)):
             cells = cells if own.all() else cells[own]
-            featurizer = HingeFeaturizer(Hinges.fit(cells, columns, rng, _WIDTH))
+            featurizer = HingeFeaturizer(Hinges.fit(cells, columns, rng, _WIDTH), masked)
             blocks = featurizer.training_blocks(cells, sample_rows(len(cells), MAX_ROWS, rng))
-            return cls(featurizer, fit_closed_form(blocks, packing(False), rng, recall=False))
+            optimism = featurizer.optimism(len(cells))
+            return cls(featurizer, fit_closed_form(blocks, packing(False), rng, optimism=optimism))
 
         rows = sample_for(splits, own | ~splits.learned, rng)
         learned = splits.learned[rows]
-        featurizer = HingeFeaturizer(Hinges.fit(cells[rows[learned]], columns, rng, _WIDTH))
-        sample, table = Block.join(featurizer.blocks(cells[rows])), (featurizer.standardiser, cells)
+        featurizer = HingeFeaturizer(Hinges.fit(cells[rows[learned]], columns, rng, _WIDTH), masked)
+        sample = Block.join(featurizer.certified(cells[rows], len(rows)))
+        table = featurizer.standardiser, cells
         certify = partial(closed_forms, solve=packing(True))
         found = held_out_scores(sample, rows, splits, certify, table)
         return cls(featurizer, Certifier.judged_on(certify(sample.take(learned)), found))
@@ -62,9 +65,10 @@ class Familiarity:
         """These certificates with new rows added."""
         if len(cells) == 0:
             return self
-        blocks = self.featurizer.blocks(cells[sample_rows(len(cells), MAX_ROWS, rng)])
+        cells = cells[sample_rows(len(cells), MAX_ROWS, rng)]
+        blocks = self.featurizer.certified(cells, len(cells) + MAX_ROWS)
         certifier = fit_closed_form(
-            blocks, packing(splits.dependence.declared), rng, earlier=self.certifier, recall=False
+            blocks, packing(splits.dependence.declared), rng, earlier=self.certifier
         )
         if splits.dependence.declared:
             # A group can span batches, and then cannot be left out. The first scores are safe.

@@ -12,9 +12,12 @@ from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.block import Block
 from sqr_oc._familiarity.hinges import Hinges
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import noise_for, stand_ins
 
 # Large enough for a scatter matrix's product to run at full speed.
 _BLOCK_ROWS = 1024
+_ECHO = 1.2  # set on generated tables of 20 to 200 rows
+_ROWS_A_HINGE, _MASKED_CELLS = 3, 2**22  # of stand-ins: at least, and at once
 
 
 class Featurizer(ABC):
@@ -42,16 +45,17 @@ def row_blocks(n_rows: int) -> Iterator[slice]:
 def unit_rows(features: np.ndarray) -> np.ndarray:
     """Each row scaled to length 1. A row of zeros stays as it is."""
     with np.errstate(invalid="ignore"):
-        features = features / np.abs(features).max(axis=1, keepdims=True).clip(min=1e-300)
-        return features / np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-300)
+        features = features / np.abs(features).max(axis=-1, keepdims=True).clip(min=1e-300)
+        return features / np.linalg.norm(features, axis=-1, keepdims=True).clip(min=1e-300)
 
 
-@saved_as("hinge_featurizer")
+@saved_as("hinge_featurizer", keeps="nothing")
 @dataclass
 class HingeFeaturizer(Featurizer):
     """The built-in features of a table's cells."""
 
     hinges: Hinges
+    masked: bool = True  # whether stand-ins are certified in place of the training rows
 
     @property
     def standardiser(self) -> Standardiser:
@@ -67,12 +71,31 @@ class HingeFeaturizer(Featurizer):
     ) -> Iterator[Block]:
         index = np.arange(len(table)) if index is None else index
         novelty = self.standardiser.novelty_if_left_out(table)
-        for rows in row_blocks(len(index)):
-            for block in self.blocks(table[index[rows]]):
-                yield block._replace(novelty=block.novelty + novelty[index[rows]])
+        parts = np.array_split(index, -(-len(index) * table.shape[1] // _MASKED_CELLS))
+        for part in parts:
+            for rows, block in zip(
+                row_blocks(len(part)), self.certified(table[part], len(index)), strict=True
+            ):
+                yield block._replace(novelty=block.novelty + novelty[part[rows]])
+
+    def optimism(self, n_rows: int) -> float:
+        """A fresh row's score over a left-out one's, which its neighbours' stand-ins echo."""
+        return 1 + _ECHO * self.masked * noise_for(n_rows) ** 2
+
+    def certified(self, table: np.ndarray, n_rows: int) -> Iterator[Block]:
+        """The blocks of some rows to certify, which make `n_rows` with the others."""
+        hinges = self.hinges
+        if not self.masked:
+            yield from self.blocks(table)
+            return
+        k = -(-_ROWS_A_HINGE * len(hinges.offsets) // n_rows)
+        made = stand_ins(table, hinges.columns.categorical, k * len(table))
+        for rows, block in zip(row_blocks(len(table)), self.blocks(table), strict=True):
+            features = hinges.transform(made[rows].reshape(-1, table.shape[1]))
+            yield block._replace(stand_ins=features.reshape(len(block.keys), k, -1))
 
 
-@saved_as("passthrough_featurizer")
+@saved_as("passthrough_featurizer", keeps="nothing")
 @dataclass
 class Passthrough(Featurizer):
     """The cells themselves, but for the columns in which new values are expected."""
@@ -96,7 +119,7 @@ class Passthrough(Featurizer):
             yield Block.of(features, np.asarray(table[rows]))
 
 
-@saved_as("transformer_featurizer")
+@saved_as("transformer_featurizer", keeps="rows")
 @dataclass
 class TransformerFeaturizer(Featurizer):
     """The output of a fitted scikit-learn transformer."""

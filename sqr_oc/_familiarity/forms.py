@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,7 @@ RIDGE = 1e-5
 DEPENDENT_RIDGE = 0.03
 
 
-@saved_as("linear_certificates")
+@saved_as("linear_certificates", keeps="masked")
 @dataclass
 class LinearForm:
     """The sum of weights[i] * (components[i] . (x - mean))^2."""
@@ -49,6 +50,10 @@ class LinearForm:
             (features - self.mean) @ self.components.T, self.weights, self.logit_scale
         )
 
+    def whiten(self, features: np.ndarray) -> np.ndarray:
+        """Vectors whose squared lengths are the scores."""
+        return (features - self.mean) @ self.components.T * np.sqrt(self.weights)
+
     def tail_bound(self, t: np.ndarray, covariance: ArrayLike | None) -> np.ndarray:
         """Gaussian concentration: exp(-t^2 / 2L), with L the certificates' largest variance.
 
@@ -67,7 +72,7 @@ class LinearForm:
         return np.exp(-(t.clip(min=0) ** 2) / max(2 * largest, 1e-300))
 
 
-@saved_as("nonlinear_certificates")
+@saved_as("nonlinear_certificates", keeps="masked")
 @dataclass
 class NonlinearForm:
     """The NumPy twin of `nn.NonlinearCertificates`, on scaled features."""
@@ -105,6 +110,21 @@ def leave_out(scores: np.ndarray, n_rows: int, copies: np.ndarray | int = 1) -> 
     rest = np.maximum(n_rows - copies, 1)
     leverage = scores / rest
     return n_rows * leverage / np.maximum(1 - copies * leverage, 1e-12)
+
+
+def leave_stand_ins_out(
+    form: Any, n_rows: int, rows: np.ndarray, stand_ins: np.ndarray
+) -> np.ndarray:
+    """The same for rows whose `(rows, k, features)` stand-ins were certified, by Woodbury's."""
+    n, k, width = stand_ins.shape
+    rest, U = max(n_rows - 1, 1), form.whiten(stand_ins.reshape(-1, width)).reshape(n, k, width)
+    with np.errstate(over="ignore", invalid="ignore"):
+        x = form.whiten(rows) + U.mean(axis=1) / rest  # about the mean of the others
+        inner = k * (n_rows * np.eye(k) - 1 / k) - U @ U.swapaxes(1, 2)
+        variances, axes = np.linalg.eigh(inner)
+        along = (x[:, None] @ U.swapaxes(1, 2) @ axes)[:, 0]
+        lost = np.square(along) / variances.clip(min=1e-9 * n_rows)
+        return np.fmin((np.square(x).sum(axis=1) + lost.sum(axis=1)) * rest / n_rows, 1e300)
 
 
 def warn_of_collapse(cause: str) -> None:

@@ -10,19 +10,20 @@ from sqr_oc._data.columns import Columns
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.masking import stand_ins
 
 MAX_HINGES = 512  # saved models depend on this, through `transform`
 # Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
 _COLUMNS_A_PLANE = (1, 1, 2, 4)
 
 
-@saved_as("hinges")
+@saved_as("hinges", keeps="masked")
 @dataclass
 class Hinges:
-    """The standardised values, and max(0, w . z + b) for random planes at or between training rows.
+    """The standardised values, and max(0, w . z + b) for random planes at or between some rows.
 
-    Training rows fill a thin set in this space, and certificates describe that set. Only one
-    number, b, is kept from each row.
+    Training rows fill a thin set in this space, and certificates describe that set. The rows
+    that place the planes are stand-ins.
     """
 
     columns: Columns
@@ -38,7 +39,9 @@ class Hinges:
         width: int = 2 * MAX_HINGES,
     ) -> "Hinges":
         """Draw the planes: fewer, down to a half, if there would be over `width` features."""
-        sample = np.asarray(cells[sample_rows(len(cells), MAX_HINGES, rng)])
+        sample = stand_ins(cells[sample_rows(len(cells), MAX_HINGES, rng)], columns.categorical)[
+            :, 0
+        ]
         z = Standardiser(columns, watching=True).transform(sample)
         n_hinges = min(MAX_HINGES, max(32, 2 * len(cells), 2 * z.shape[1]))
         n_hinges = min(n_hinges, max(width - z.shape[1], width // 2))

@@ -7,7 +7,7 @@ import numpy as np
 from sqr_oc._persistence import saved_as
 
 
-@saved_as("moments")
+@saved_as("moments", keeps="masked")
 @dataclass
 class Moments:
     """Sums kept about the mean, so that features far from zero lose no digits."""

@@ -10,7 +10,7 @@ from sqr_oc._familiarity.moments import Moments
 from sqr_oc._persistence import saved_as
 
 
-@saved_as("packed_certificates")
+@saved_as("packed_certificates", keeps="masked")
 @dataclass
 class PackedForm:
     """The score is |L^-1 (x - mean)|^2, where L L' is the covariance plus the ridge."""
@@ -44,6 +44,12 @@ class PackedForm:
             else:
                 outputs = blas.dtrmm(1.0, self._inverse, centred, lower=True, overwrite_b=True)
             return np.fmin(np.einsum("dn,dn->n", outputs, outputs), 1e300)
+
+    def whiten(self, features: np.ndarray) -> np.ndarray:
+        """Vectors whose squared lengths are the scores."""
+        return blas.dtrmm(
+            1.0, self._inverse, (features - self.mean).T, lower=True, overwrite_b=True
+        ).T
 
     def sketch(self, directions: np.ndarray) -> np.ndarray:
         """Certificates whose squared outputs average to the score, over normal directions."""

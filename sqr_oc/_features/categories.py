@@ -17,7 +17,7 @@ _PRIOR_ROWS = 3.0
 _FEW = 4
 
 
-@saved_as("one_hot_encoder")
+@saved_as("one_hot_encoder", keeps="nothing")
 @dataclass
 class OneHot(ColumnEncoder):
     """An indicator for each common label. Its weights in a first layer are an embedding."""
@@ -36,7 +36,7 @@ class OneHot(ColumnEncoder):
         return np.array([code for column in self.columns for code in column.indicators], float)
 
 
-@saved_as("target_encoder")
+@saved_as("target_encoder", keeps="aggregates")
 @dataclass
 class TargetEncoding(SupervisedEncoder):
     """Each label's mean target, for categories and for numbers that act as labels.

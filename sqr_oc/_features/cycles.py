@@ -11,7 +11,7 @@ from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
 
 
-@saved_as("cyclic_encoder")
+@saved_as("cyclic_encoder", keeps="nothing")
 @dataclass
 class Cyclic(ColumnEncoder):
     """Fourier terms and indicators for a date's day, week and year, and for a number's periods."""

@@ -36,7 +36,7 @@ ENCODERS: list[type[ColumnEncoder]] = [
 ]
 
 
-@saved_as("encoder")
+@saved_as("encoder", keeps="nothing")
 @dataclass
 class Encoder:
     """The column encoders' features, side by side."""

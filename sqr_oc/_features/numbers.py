@@ -11,7 +11,7 @@ from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
 
 
-@saved_as("standardised_encoder")
+@saved_as("standardised_encoder", keeps="nothing")
 @dataclass
 class Standardised(ColumnEncoder):
     """Each number, robustly scaled. A missing one is 0."""
@@ -26,7 +26,7 @@ class Standardised(ColumnEncoder):
         return cells.standardised
 
 
-@saved_as("missing_indicator_encoder")
+@saved_as("missing_indicator_encoder", keeps="nothing")
 @dataclass
 class MissingIndicator(ColumnEncoder):
     """1 for a missing value, in each column that had one in training."""
@@ -41,7 +41,7 @@ class MissingIndicator(ColumnEncoder):
         return np.isnan(cells.raw[:, self.owners])
 
 
-@saved_as("piecewise_linear_encoder")
+@saved_as("piecewise_linear_encoder", keeps="nothing")
 @dataclass
 class PiecewiseLinearEncoding(ColumnEncoder):
     """For each quantile bin, a feature that rises across it and is flat outside.
@@ -80,7 +80,7 @@ class PiecewiseLinearEncoding(ColumnEncoder):
         return inputs.astype(int), self.height * gain, self.height * shift
 
 
-@saved_as("base_prediction_encoder")
+@saved_as("base_prediction_encoder", keeps="nothing")
 @dataclass
 class BasePrediction(ColumnEncoder):
     """What a `base_estimator` predicts for each target."""

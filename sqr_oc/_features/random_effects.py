@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 from sqr_oc._data.columns import COMMON, Columns
-from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._features.categories import count_labels, slots_of
 from sqr_oc._features.protocol import Cells, SupervisedEncoder
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import take
+from sqr_oc._support.masking import FEWEST_ROWS
 
 _MOST_SLOPES, _MOST_NUMBERS, _MOST_ROWS = 3, 30, 1_000_000
 # Slopes must differ by this many standard errors, and explain this share of what is left.
 _SURE, _LEAST_SHARE = 6.0, 0.03
 
 
-@saved_as("random_effect")
+@saved_as("random_effect", keeps="aggregates")
 @dataclass
 class Effect:
     """One column's labels, for one target."""
@@ -37,7 +37,7 @@ class Effect:
         return _with_constant(z[:, self.varying])
 
 
-@saved_as("random_effects_encoder")
+@saved_as("random_effects_encoder", keeps="aggregates")
 @dataclass
 class RandomEffects(SupervisedEncoder):
     """How far a row's label's own line lies from the common one there: the BLUP.

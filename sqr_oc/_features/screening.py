@@ -10,8 +10,9 @@ from scipy.special import chdtrc
 from scipy.stats import rankdata
 
 from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.groups import are_codes, fixed_within
 from sqr_oc._data.labels import as_labels
-from sqr_oc._data.matching import TOLERANCE
+from sqr_oc._data.matching import KnownValues
 from sqr_oc._support.chunks import sample_rows
 
 # Past so many columns, idle ones are quietened: among 2,000, that halves the error. From so many
@@ -75,6 +76,24 @@ def screened(
         if n_values == len(sample) and column.watched and not column.periods:
             column = replace(column, serial=_numbers_rows(sample[:, j], targets[rows], len(cells)))
         records[j] = column
+    columns = replace(columns, records=records)
+    return columns if fewest == 1 else _unlinked(columns, sample)
+
+
+def _unlinked(columns: Columns, cells: np.ndarray) -> Columns:
+    """Where groups have several fixed numbers, at most one, a code, acts as their label.
+
+    Lists of their measurements could be joined by their means. The mixed model serves instead.
+    """
+    records = list(columns)
+    lists = {j: one.recurring for j, one in enumerate(records) if one.recurring is not None}
+    kept: set[int] = set()
+    for j in sorted(lists, key=lambda j: -len(lists[j])):
+        partners = fixed_within(columns, cells, j)
+        if partners and (kept.intersection(partners) or not are_codes(lists[j])):
+            records[j] = replace(records[j], recurring=None)
+        else:
+            kept.add(j)
     return replace(columns, records=records)
 
 
@@ -125,7 +144,8 @@ def _by_value(column: Column, x: np.ndarray, targets: np.ndarray, fewest: int) -
         within = np.sum((y - means[which]) ** 2) / (len(y) - len(values))
         by_chance = within * (1 / counts[:-2] + 4 / counts[1:-1] + 1 / counts[2:])
         if np.mean(np.diff(means, 2) ** 2 / (by_chance + 1e-12)) > 1.3 + 12 / len(values) ** 0.5:
-            return replace(column, recurring=values[counts >= fewest], tolerance=TOLERANCE)
+            kept = KnownValues(values[counts >= fewest]).masked()
+            return replace(column, recurring=kept.values, tolerance=kept.tolerance)
     return column
 
 

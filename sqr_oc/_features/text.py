@@ -17,13 +17,14 @@ from sqr_oc._data.splits import Splits
 from sqr_oc._data.text import Vocabulary
 from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import FEWEST_ROWS
 
 _COMPONENTS, _COMPONENT_BUCKETS, _MOST_TARGETS = 24, 8000, 30
 _PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3)
 _LEVELS = (0.15, 0.5, 0.85)  # a lone target's chance of passing these quantiles shows its spread
 
 
-@saved_as("text_model")
+@saved_as("text_model", keeps="aggregates")
 @dataclass
 class TextModel:
     """Linear maps of one column's TF-IDF vector."""
@@ -38,7 +39,7 @@ class TextModel:
         """With a line of zeros."""
         common = np.sort(np.argsort(-X.sign().sum(axis=0), kind="stable")[:_COMPONENT_BUCKETS])
         components = np.zeros((len(common), _COMPONENTS), np.float32)
-        if rank := min(_COMPONENTS, len(common), X.shape[0]):
+        if rank := min(_COMPONENTS, len(common), X.shape[0] // FEWEST_ROWS):
             components[:, :rank] = randomized_svd(X[:, common], rank, n_iter=3, random_state=0)[2].T
         scores = X[:, common] @ components
         scales = 2 * np.maximum(scores.std(axis=0), 0.01)
@@ -77,7 +78,7 @@ class TextModel:
         return TextModel(self.common, self.components, self.offsets, line), features
 
 
-@saved_as("text_encoder")
+@saved_as("text_encoder", keeps="nothing")
 @dataclass
 class TextFeatures(ColumnEncoder):
     """What each text column's `TextModel` gave. These are the last of the derived values."""

@@ -16,7 +16,7 @@ _COMMON = 0.1
 _FEWEST_WEEKDAYS = 10  # without a weekend, to show that weekends are left out
 
 
-@saved_as("clock")
+@saved_as("clock", keeps="labels")
 @dataclass
 class Clock:
     """Step k is at `phase + k * size` ticks. A tick is the cell itself, or the named unit."""

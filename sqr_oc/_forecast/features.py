@@ -23,7 +23,7 @@ class Features(NamedTuple):
     scale: np.ndarray
 
 
-@saved_as("featurizer")
+@saved_as("featurizer", keeps="nothing")
 @dataclass
 class Featurizer:
     """Scale-free features, so that one model serves series of all sizes."""

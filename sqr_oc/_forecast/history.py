@@ -11,7 +11,7 @@ from sqr_oc._persistence import saved_as
 from sqr_oc._support.vectors import finite_numbers, one_target
 
 
-@saved_as("history")
+@saved_as("history", keeps="rows")
 @dataclass
 class History:
     """A row an observation, sorted by series and then by step. An *origin* is a row's number."""

@@ -16,7 +16,7 @@ from sqr_oc._forecast.history import History
 from sqr_oc._persistence import saved_as
 
 
-@saved_as("forecast_links")
+@saved_as("forecast_links", keeps="aggregates")
 @dataclass
 class ForecastLinks:
     """A Gaussian copula whose correlation is that of the leads times that of the series."""

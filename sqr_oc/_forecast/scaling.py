@@ -15,7 +15,7 @@ from sqr_oc.distributions._maps import Clip, Map, PiecewiseLinear
 from sqr_oc.distributions._rounding import Rounded
 
 
-@saved_as("forecast_scaling")
+@saved_as("forecast_scaling", keeps="aggregates")
 @dataclass
 class Scaling:
     """y = base + scale * spread(lead) * error, then cut at zero or rounded if y always was."""

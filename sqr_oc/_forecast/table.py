@@ -25,7 +25,7 @@ class Cells(NamedTuple):
     covariates: np.ndarray
 
 
-@saved_as("layout")
+@saved_as("layout", keeps="labels")
 @dataclass
 class Layout:
     """The columns of a long table, and their roles."""

@@ -12,6 +12,7 @@ from sqr_oc._calibration.level_map import LevelMap, Probits
 from sqr_oc._calibration.output import Output
 from sqr_oc._calibration.strata import Conformal, Stratum
 from sqr_oc._data.columns import Column
+from sqr_oc._data.copies import Seen
 from sqr_oc._data.copula import Copula
 from sqr_oc._estimators import base
 from sqr_oc._estimators.base_estimator import Base
@@ -25,7 +26,7 @@ from sqr_oc._features.numbers import (
     PiecewiseLinearEncoding,
     Standardised,
 )
-from sqr_oc._legacy.format_3 import StepPredictor
+from sqr_oc._legacy.format_3 import StepPredictor, seen_rows
 from sqr_oc._legacy.modules import Old, old, restore
 from sqr_oc._legacy.retired import Imputation, Trend
 from sqr_oc._legacy.steps import Horizon
@@ -147,6 +148,7 @@ _CONVERTERS: dict[str, Callable[[Fields], Any]] = {
     "Margins": dict,
     "Output": dict,
     "Probits": lambda fields: _built(Probits, fields | {"effective_sizes": fields.get("worth")}),
+    "Seen": lambda fields: Seen(**seen_rows(fields) if "keys" in fields else fields),
     "Stratum": lambda fields: _built(Stratum, fields),
     "TargetCoding": _coding,
     "Ties": lambda fields: _built(Ties, fields),

@@ -10,6 +10,7 @@ from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.protocol import Draft, Query, Step
 from sqr_oc._calibration.totals import Sources
 from sqr_oc._data.clusters import Clusters
+from sqr_oc._data.copies import Seen
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._legacy.routing import GroupRows, LaterRows, Specialist, served
@@ -27,7 +28,7 @@ from sqr_oc.distributions._maps import Either
 Fields = dict[str, Any]
 
 
-@saved_as("predictor")
+@saved_as("predictor", keeps="rows")
 @dataclass
 class StepPredictor:
     """A model whose calibration steps each widen some kind of row."""
@@ -64,7 +65,7 @@ class StepPredictor:
         return replace(self, steps=[one for one in self.steps if not getattr(one, "linked", False)])
 
 
-@saved_as("routed_predictor")
+@saved_as("routed_predictor", keeps="rows")
 @dataclass
 class RoutedPredictor:
     """A main predictor, and specialists that answer for some rows in its place."""
@@ -100,7 +101,7 @@ class RoutedPredictor:
         return Sources([links, *(one.links for one in self.specialists)], which, added, 0 * added)
 
 
-@saved_as("class_predictor")
+@saved_as("class_predictor", keeps="rows")
 @dataclass
 class ClassPredictor:
     """Far from the training rows, its probabilities tend to the classes' shares."""
@@ -138,7 +139,7 @@ class ClassPredictor:
         return found + self.least * (1 - len(self.shares) * found)
 
 
-@saved_as("class_output")
+@saved_as("class_output", keeps="rows")
 @dataclass
 class RoutedClasses:
     """Answers as a `ClassOutput` does, each row from the predictor that suits it."""
@@ -191,6 +192,21 @@ def _fitted(fields: Fields) -> Fields:
         elif isinstance(one.serves, LaterRows):
             clusters.time = one.serves.column
     return fields | {"clusters": clusters}
+
+
+@migrates("hinge_featurizer")
+def _hinge_featurizer(fields: Fields) -> Fields:
+    return fields | {"masked": True}
+
+
+def seen_rows(fields: Fields) -> Fields:
+    """It held the smallest 4,096 keys."""
+    keys = fields["keys"]
+    seen = Seen().plus(keys) if len(keys) else Seen()
+    return {"bits": seen.bits, "most": int(keys[-1]) if len(keys) == 4096 else seen.most}
+
+
+migrates("seen_rows")(seen_rows)
 
 
 @migrates("column")

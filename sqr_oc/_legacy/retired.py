@@ -19,7 +19,7 @@ from sqr_oc.distributions._maps import PiecewiseLinear
 _POINTS = 16
 
 
-@saved_as("trend")
+@saved_as("trend", keeps="rows")
 @dataclass
 class Trend(Retired):
     """Adds slope * (z - end), where that lies outwards of the end of a standardised value z."""
@@ -39,7 +39,7 @@ class Trend(Retired):
         return np.maximum(excess, 0) @ self.slopes[:, None]
 
 
-@saved_as("multiple_imputation")
+@saved_as("multiple_imputation", keeps="rows")
 @dataclass
 class Imputation(Retired):
     """Mixes the distributions of many draws for a value that was never missing in training."""

@@ -12,7 +12,7 @@ from sqr_oc._support.arrays import dense, position_in, take
 from sqr_oc._support.chunks import by_chunks
 
 
-@saved_as("known_groups")
+@saved_as("known_groups", keeps="rows")
 @dataclass
 class KnownGroups:
     """A row is known if it has a group's value in `column`, and is like that group in its traits.
@@ -38,7 +38,7 @@ class KnownGroups:
         return known & (np.square(departures).mean(axis=1, keepdims=True) <= 1)
 
 
-@saved_as("group_rows")
+@saved_as("group_rows", keeps="rows")
 @dataclass
 class GroupRows:
     """The rows of the groups that training had, or with `new`, those of any other."""
@@ -52,7 +52,7 @@ class GroupRows:
         return ~known if self.new else known
 
 
-@saved_as("later_rows")
+@saved_as("later_rows", keeps="rows")
 @dataclass
 class LaterRows:
     """The rows that come after all those of training."""
@@ -65,7 +65,7 @@ class LaterRows:
         return cells[:, [self.column]] > self.end
 
 
-@saved_as("specialist")
+@saved_as("specialist", keeps="rows")
 @dataclass
 class Specialist:
     """A predictor that was stopped and calibrated on rows like those that it serves."""

@@ -44,7 +44,7 @@ def widened(draft: Draft, variance: Any = 0.0, shift: Any = 0.0, factor: Any = 1
     return Draft(Draft.of(knots, wider.quantiles.values + shift).chain, wider.stretch)
 
 
-@saved_as("column_moments")
+@saved_as("column_moments", keeps="rows")
 @dataclass
 class ColumnMoments:
     """Some columns of numbers as a multivariate normal."""
@@ -60,7 +60,7 @@ class ColumnMoments:
         return (np.clip(x, self.centre - reach, self.centre + reach) - self.centre) / self.scale
 
 
-@saved_as("noisy_kinds")
+@saved_as("noisy_kinds", keeps="rows")
 @dataclass
 class NoisyKinds(Retired):
     """Scales the spread of the rows that have some value in some column."""
@@ -75,7 +75,7 @@ class NoisyKinds(Retired):
         return widened(draft, factor=np.exp(flags @ self.log_factors[:, None]))
 
 
-@saved_as("certificate_doubt")
+@saved_as("certificate_doubt", keeps="rows")
 @dataclass
 class CertificateDoubt(Retired):
     """Multiplies the variance by 1 + rate * (score / limit - 1), where the score is higher."""
@@ -99,7 +99,7 @@ def _scores(moments: ColumnMoments, cells: Any) -> Any:
     return np.where(np.isnan(scores), 0.0, scores)
 
 
-@saved_as("missing_numbers")
+@saved_as("missing_numbers", keeps="rows")
 @dataclass
 class MissingNumbers(Retired):
     """Each array has an entry for each column of `moments`."""
@@ -144,7 +144,7 @@ class MissingNumbers(Retired):
         return np.stack([np.maximum(together, apart), flags @ self.shifts], axis=1)
 
 
-@saved_as("unknown_labels")
+@saved_as("unknown_labels", keeps="rows")
 @dataclass
 class UnknownLabels(Retired):
     """Adds the variance between a column's labels, as far as a row's own was not learned."""
@@ -172,7 +172,7 @@ class UnknownLabels(Retired):
         return widened(draft, variance, shift) if variance.any() else draft
 
 
-@saved_as("extrapolation")
+@saved_as("extrapolation", keeps="rows")
 @dataclass
 class Extrapolation(Retired):
     """Each array has an entry for each end of each column."""
@@ -213,7 +213,7 @@ class Extrapolation(Retired):
         return self.doubts / max(self.doubts.max(), 0.5)
 
 
-@saved_as("horizon")
+@saved_as("horizon", keeps="rows")
 @dataclass
 class Horizon(Retired):
     """Moves a row's quantiles by a drift, and spreads them as a random walk would.
@@ -239,7 +239,7 @@ class Horizon(Retired):
         return widened(draft, lead * self.walk**2 + np.square(lead * self.doubt), self.drift * lead)
 
 
-@saved_as("log_rate")
+@saved_as("log_rate", keeps="rows")
 @dataclass
 class LogRate(Retired):
     """Gives the log rate a distribution, all but sure as yet, for the next steps to widen."""

@@ -33,7 +33,7 @@ class Part(Protocol):
         """Quantiles at the blend's knots, `(n, knots)`, or a centre alone, `(n, 1)`."""
 
 
-@saved_as("stacking_weights")
+@saved_as("stacking_weights", keeps="aggregates")
 @dataclass
 class Weights:
     """quantile = centres . a + spreads . b, where each spread rises through 0 at the middle knot.
@@ -56,7 +56,7 @@ class Weights:
         return total
 
 
-@saved_as("blend")
+@saved_as("blend", keeps="nothing")
 @dataclass
 class Blend:
     """Named models, and their stacking weights."""
@@ -142,7 +142,7 @@ class Stacker(NamedTuple):
         return Weights(knots, shared, a, found.x[m:]), float(np.log(found.fun + 1e-300))
 
 
-@saved_as("link_weights")
+@saved_as("link_weights", keeps="aggregates")
 @dataclass
 class LinkWeights:
     """The blend's linear predictor is the members' own, weighted."""

@@ -15,7 +15,7 @@ from sqr_oc._persistence import saved_as
 _OUTERMOST = 1e4
 
 
-@saved_as("monotone_stream")
+@saved_as("monotone_stream", keeps="aggregates")
 @dataclass
 class Stream:
     """Adds sum_t gain_t(h) * term_t(x, h) * output_tk to the quantile at knot k.
@@ -47,7 +47,7 @@ class Stream:
         return replace(self, raw=[part[which] for part in self.raw], **own)
 
 
-@saved_as("constrained_network")
+@saved_as("constrained_network", keeps="aggregates")
 @dataclass
 class ConstrainedNetwork:
     """A network of the other columns, plus a stream. Sorting a row's knots keeps each monotone."""

@@ -11,11 +11,14 @@ from sqr_oc._features.rows import Rows
 from sqr_oc._models.trial import Candidate, Member, Trial, values_of
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.masking import secret_rng, stand_ins
 
 _MOST_FEATURES, _FITTED_ROWS, _POINTS, _ITERATIONS = 150, 200, 192, 25
 # Normal priors, as (mean, standard deviation), on the logarithms of the kernel's linear variance,
 # smooth variance, noise variance and overall inverse length. Set on the small tuning tables.
 _PRIORS = np.array([(0.0, 1.5), (0.0, 2.5), (-2.0, 2.0), (-0.7, 1.0)])
+# Exact weights give the targets of known rows, so they get this share of a draw from the posterior.
+_DRAWN = 0.25
 _JITTER = 1e-14  # of a matrix's trace: more than rounding can take off an eigenvalue
 
 
@@ -31,7 +34,7 @@ class Kernel(NamedTuple):
     scales: np.ndarray
 
 
-@saved_as("gaussian_process")
+@saved_as("gaussian_process", keeps="masked")
 @dataclass
 class Posterior:
     """The posterior at inducing points that are random draws, and no rows (FITC)."""
@@ -81,10 +84,10 @@ class GaussianProcess(Member):
         X = features[:, inputs] - features[:, inputs].mean(axis=0)
         columns = np.unique(rows.encoder.gates[inputs], return_inverse=True)[1]
 
-        def posterior(train: np.ndarray, logs: np.ndarray) -> Posterior:
+        def posterior(train: np.ndarray, logs: np.ndarray, masked: bool = False) -> Posterior:
             kernel = _kernel(logs, columns, self.is_smooth)
             given = features[train], y[train], rows.weights[train]
-            return _conditioned(kernel, inputs, *given, trial)
+            return _conditioned(kernel, inputs, *given, trial, masked)
 
         def judged(train: np.ndarray, held: Rows) -> np.ndarray:
             own = np.flatnonzero(train)
@@ -93,7 +96,8 @@ class GaussianProcess(Member):
             return values_of(posterior(train, found[-1]), held)
 
         held_out = (judged(train, held) for train, held in trial.tests)
-        return Candidate(held_out, lambda: posterior(trial.splits.learned, np.mean(found, axis=0)))
+        learned, masked = trial.splits.learned, trial.fewest_rows > 1
+        return Candidate(held_out, lambda: posterior(learned, np.mean(found, axis=0), masked))
 
     def _hyperparameters(self, X: np.ndarray, y: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Their logarithms, at the mode of the marginal likelihood times the priors."""
@@ -171,10 +175,19 @@ def _conditioned(
     y: np.ndarray,
     weights: np.ndarray,
     trial: Trial,
+    masked: bool,
 ) -> Posterior:
-    """Bayesian linear regression on the basis, whitened so that its prior is the kernel's."""
-    centre, width = features[:, inputs].mean(axis=0), len(inputs)
-    U = (features[:, inputs] - centre) * kernel.scales
+    """Bayesian linear regression on the basis, whitened so that its prior is the kernel's.
+
+    If `masked`, the points and the variance come from stand-ins for the rows.
+    """
+    width, others = len(inputs), features
+    if masked:
+        made = stand_ins(features[:, inputs], least=2 * (_POINTS + width)).reshape(-1, width)
+        others = np.zeros((len(made), features.shape[1]))
+        others[:, inputs] = made
+    centre = others[:, inputs].mean(axis=0)
+    U = (others[:, inputs] - centre) * kernel.scales
     covariance = U.T @ U / len(U)
     root = np.linalg.cholesky(covariance + np.diag(0.1 * covariance.diagonal() + 1e-12))
     points = trial.rng.standard_normal((_POINTS * bool(kernel.smooth), width)) @ root.T
@@ -184,13 +197,24 @@ def _conditioned(
         inverse = solve_triangular(near, np.eye(_POINTS), lower=True)
         whitener[width + 1 :, width + 1 :] = np.sqrt(kernel.smooth) * inverse.T
     found = Posterior(inputs, centre, kernel.scales, float(kernel.noise), points, y, y, trial.knots)
-    B = found.basis(features) @ whitener
-    # What the inducing points miss of the process counts as noise.
-    missed = (kernel.smooth - np.square(B[:, width + 1 :]).sum(axis=1)).clip(min=0)
-    weighted = B.T * (weights / (kernel.noise + missed))
-    gram = weighted @ B
-    precision = np.linalg.cholesky(gram + (1 + _JITTER * gram.trace()) * np.eye(len(gram)))
+
+    def conditioned(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        B = found.basis(rows) @ whitener
+        # What the inducing points miss of the process counts as noise.
+        missed = (kernel.smooth - np.square(B[:, width + 1 :]).sum(axis=1)).clip(min=0)
+        weighted = B.T * (weights / (kernel.noise + missed))
+        gram = weighted @ B
+        root = np.linalg.cholesky(gram + (1 + _JITTER * gram.trace()) * np.eye(len(gram)))
+        return root, weighted, float(missed.mean())
+
+    precision, weighted, missed = conditioned(features, weights)
+    mean = cho_solve((precision, True), weighted @ y)
+    if masked:
+        if len(y) < 2 * len(mean):
+            draw = secret_rng(np.c_[y, features]).standard_normal(len(mean))
+            mean += _DRAWN * solve_triangular(precision.T, draw)
+        k = len(others) // len(y)
+        precision = conditioned(others, np.repeat(weights / k, k))[0]
     found.factor = solve_triangular(precision, whitener.T, lower=True).T
-    found.weights = whitener @ cho_solve((precision, True), weighted @ y)[:, None]
-    found.noise += float(missed.mean())
+    found.weights, found.noise = whitener @ mean[:, None], found.noise + missed
     return found

@@ -12,10 +12,10 @@ from scipy.special import ndtri
 from sklearn.tree import ExtraTreeRegressor
 
 from sqr_oc._data.copies import content_keys
-from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.trees import Boosted, Forest, Tree, Trees
 from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.masking import FEWEST_ROWS, secret_rng, stand_ins
 from sqr_oc._support.schedule import Schedule
 
 _MOST_ROWS, _MOST_CELLS = 400_000, 2**25
@@ -26,6 +26,9 @@ _FEATURES_A_TREE, _FEATURES_A_BRANCH = 100, 50
 _LARGE = 20_000
 _MOST_ROTATED = 50
 _JUDGED_SHARE = 0.2
+# Exact leaves are equations that give the targets of known rows. The noise is a share of a small
+# boosted leaf, and of a forest leaf's spread.
+_LEAF_NOISE, _DRAW_NOISE, _MASKED_ROWS = 0.15, 0.45, 4000
 # Trees that were judged after learning from this share of the rows are kept as they are.
 NEARLY_ALL = 0.92
 
@@ -71,8 +74,9 @@ class Grower:
         own = own[self.X[:, own].std(axis=0) > 0]
         if not 1 < len(own) <= _MOST_ROTATED:
             return np.zeros((len(kinds), 0))
-        X = self.X[:, own].astype(float)
-        variances, axes = np.linalg.eigh(np.corrcoef(X.T))
+        X = stand_ins(self.X[:: len(self.X) // _MASKED_ROWS + 1, own])[:, 0]
+        own, X = own[X.std(axis=0) > 0], X[:, X.std(axis=0) > 0]
+        variances, axes = np.linalg.eigh(np.corrcoef(X.T).reshape(len(own), len(own)))
         found = np.zeros((len(kinds), len(own)))
         whitening = axes / np.sqrt(variances.clip(min=0) + 1e-3) @ axes.T
         found[self.inputs[own]] = whitening / X.std(axis=0)[:, None]
@@ -102,7 +106,13 @@ class Grower:
             # More rows bear more rounds.
             count = round(rounds * (1.15 if len(judged) > 1 else 1.05))
             booster = self._train(train, y, None, **settings | {"most_rounds": count})
-        return Boosted(Trees.of(self.inputs, _parse(booster.model_to_string(), self.fewest_rows)))
+        trees = Trees.of(self.inputs, _parse(booster.model_to_string(), self.fewest_rows))
+        if self.fewest_rows > 1:
+            rng, leaves = self._secret_rng(), trees.feature == len(trees.inputs)
+            _redraw_thresholds(trees, self.X, rng, margin=0.25)
+            size = _LEAF_NOISE * np.quantile(np.abs(trees.number[leaves]), 0.25)
+            trees.number[leaves] += rng.normal(0, size, leaves.sum())
+        return Boosted(trees)
 
     def random_trees(self, train: np.ndarray, numbers: range) -> list[Any]:
         """Extremely randomised trees (Geurts et al., 2006). Each number seeds one."""
@@ -122,24 +132,38 @@ class Grower:
 
         return [*self.schedule.map(grown, zip(rng.integers(2**31 - 1, size=len(numbers))))]
 
-    def forest(self, grown: list[Any], knots: np.ndarray) -> Forest:
+    def forest(self, grown: list[Any], knots: np.ndarray, *, saved: bool = False) -> Forest:
         """Its leaves give a sample of y: their rows' mean, plus a tree's own multiple of spread."""
+        masked, rng = saved and self.fewest_rows > 1, self._secret_rng()
 
         def trees() -> Iterator[Tree]:
             probits = ndtri((np.arange(len(grown)) + 0.5) / len(grown))
             for tree, probit in zip(grown, probits, strict=True):
+                if masked:
+                    noise = _DRAW_NOISE * rng.standard_normal(tree.node_count)
+                    probit = np.sqrt(1 - _DRAW_NOISE**2) * probit + noise
                 draws = tree.value[:, 0, 0] + probit * np.sqrt(tree.impurity.clip(min=0))
                 number = np.where(tree.children_left < 0, draws, tree.threshold)
                 yield Tree(tree.children_left, tree.children_right, tree.feature, number)
 
         n_features, n_rotated = self.rotation.shape
-        inputs = np.r_[self.inputs, n_features + np.arange(n_rotated)]
-        return Forest(Trees.of(inputs, trees()), knots, self.rotation if n_rotated else None)
+        found = Trees.of(np.r_[self.inputs, n_features + np.arange(n_rotated)], trees())
+        if masked:
+            _redraw_thresholds(found, self._rotated(self.X), rng, margin=0)
+        return Forest(found, knots, self.rotation if n_rotated else None)
 
     def centres(self, grown: list[Any], rows: Rows) -> np.ndarray:
         """The mean `(n, 1)` of the trees' leaves for these rows."""
         X = self._rotated(self._read(rows, np.arange(len(rows))))
         return np.mean([tree.predict(X) for tree in grown], axis=0)
+
+    def _secret_rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._secret)
+
+    @cached_property
+    def _secret(self) -> np.ndarray:
+        y = self.rows.targets().middle[self.index[:_MASKED_ROWS]]
+        return secret_rng(np.c_[y, self.X[:_MASKED_ROWS]]).integers(2**63, size=2)
 
     def _distinct(
         self, train: np.ndarray, rng: np.random.Generator
@@ -211,6 +235,21 @@ class Grower:
             len(rows.encoder.gates),
         )
         return np.ascontiguousarray(found)
+
+
+def _redraw_thresholds(
+    trees: Trees, X: np.ndarray, rng: np.random.Generator, margin: float
+) -> None:
+    """Move each within its gap between two values of X, for which it could else be solved."""
+    order = np.argsort(trees.feature, kind="stable")
+    starts = trees.feature[order].searchsorted(np.arange(X.shape[1] + 1))
+    for j in np.flatnonzero(np.diff(starts)):
+        nodes, values = order[starts[j] : starts[j + 1]], np.unique(X[:, j])
+        thresholds, which = np.unique(trees.number[nodes], return_inverse=True)
+        above = values.searchsorted(thresholds, "right").clip(1, len(values) - 1)
+        low, high = values[above - 1], values[above]
+        moved = (low + rng.uniform(margin, 1 - margin, len(low)) * (high - low)).astype(np.float32)
+        trees.number[nodes] = np.where(moved < high, moved, low)[which]
 
 
 @cache

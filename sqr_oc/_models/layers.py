@@ -9,7 +9,7 @@ from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import is_traced
 
 
-@saved_as("dense")
+@saved_as("dense", keeps="aggregates")
 @dataclass
 class Dense:
     """A linear layer for each ensemble member."""

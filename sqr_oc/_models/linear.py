@@ -13,7 +13,7 @@ _CLOSE = 0.2
 _PENALTIES = np.r_[np.geomspace(1e-5, 30, 14), np.inf]
 
 
-@saved_as("linear_model")
+@saved_as("linear_model", keeps="aggregates")
 @dataclass
 class Line:
     """A centre that is straight in the features."""

@@ -83,7 +83,7 @@ class _Design:
         return np.r_[slopes, line[-1:] - self._mean @ slopes]
 
 
-@saved_as("boosted_link")
+@saved_as("boosted_link", keeps="nothing")
 @dataclass
 class BoostedLink:
     """The trees take the outputs in turn. Of two classes, the first has no trees."""

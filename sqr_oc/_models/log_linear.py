@@ -14,7 +14,7 @@ _SURE = 6.0
 _PRIOR = 6.0  # the standard deviation of a coefficient, for a feature that runs from 0 to 1
 
 
-@saved_as("log_linear")
+@saved_as("log_linear", keeps="aggregates")
 @dataclass
 class LogLinear:
     """A positive amount for each row, over its mean in training."""

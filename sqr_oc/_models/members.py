@@ -93,7 +93,7 @@ class QuantileForest(Member):
             trees = [*chain(*zip(*grown, strict=True))] if share > _REUSED_SHARE else []
             trees = trees[: self.n_trees if share >= NEARLY_ALL else self.n_trees // 2]
             trees += grower.random_trees(trial.splits.learned, range(len(trees), self.n_trees))
-            return grower.forest(trees[::2] + trees[1::2], trial.knots)
+            return grower.forest(trees[::2] + trees[1::2], trial.knots, saved=True)
 
         return Candidate(map(judged, range(len(tests))), final, preview)
 

@@ -44,7 +44,7 @@ def is_multimodal(knots: np.ndarray, values: np.ndarray, y: np.ndarray) -> bool:
     return False
 
 
-@saved_as("mixture_network")
+@saved_as("mixture_network", keeps="aggregates")
 @dataclass
 class MixtureNetwork(Network):
     """The head gives a centre, and each component's offset, scale and log weight."""

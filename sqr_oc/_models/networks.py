@@ -55,7 +55,7 @@ class Network(ABC):
         return self.n_members * max(layer.weight.shape[2] for layer in self.trunk + self.head)
 
 
-@saved_as("quantile_network")
+@saved_as("quantile_network", keeps="aggregates")
 @dataclass
 class MonotoneNetwork(Network):
     """The NumPy twin of a trunk under `nn.MonotoneQuantileHead`, plus a linear skip connection."""
@@ -78,7 +78,7 @@ class MonotoneNetwork(Network):
         return runs - runs[:, [count // 2]]
 
 
-@saved_as("level_input_network")
+@saved_as("level_input_network", keeps="aggregates")
 @dataclass
 class LevelInputNetwork(Network):
     """The NumPy twin of a trunk under `nn.LevelInputHead`, with its output sorted."""
@@ -95,7 +95,7 @@ class LevelInputNetwork(Network):
         )
 
 
-@saved_as("gaussian_network")
+@saved_as("gaussian_network", keeps="aggregates")
 @dataclass
 class GaussianNetwork(Network):
     """A mean and a log variance, read under dropout masks that all rows share."""
@@ -136,7 +136,7 @@ class GaussianNetwork(Network):
         return mean[:, None] + np.sqrt(aleatoric + epistemic)[:, None] * self.knots
 
 
-@saved_as("link_network")
+@saved_as("link_network", keeps="aggregates")
 @dataclass
 class LinkNetwork(Network):
     """Gives logits, or a log rate. Its `knots` only count those outputs."""

@@ -26,7 +26,7 @@ class Tree(NamedTuple):
     number: np.ndarray  # a branch's threshold, at or below which a row goes left, or a leaf's value
 
 
-@saved_as("trees")
+@saved_as("trees", keeps="masked")
 @dataclass
 class Trees:
     """From a node, a row goes to `child`, or to the node after that if its feature is > `number`.
@@ -122,7 +122,7 @@ class Trees:
         return self.number[nodes][None].astype(float)
 
 
-@saved_as("boosted_trees")
+@saved_as("boosted_trees", keeps="nothing")
 @dataclass
 class Boosted:
     """A centre that is the sum of the trees."""
@@ -141,7 +141,7 @@ class Boosted:
         )
 
 
-@saved_as("forest")
+@saved_as("forest", keeps="masked")
 @dataclass
 class Forest:
     """Each leaf holds a draw from its rows' distribution, so the trees give a sample of y."""

@@ -9,13 +9,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from sqr_oc._data.labels import FEWEST_ROWS
 from sqr_oc._data.splits import Split, Splits
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.blend import LinkStacker, Part, Stacker
 from sqr_oc._models.growing import Grower
 from sqr_oc._models.protocol import Learned, Learner
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.masking import FEWEST_ROWS
 from sqr_oc._support.schedule import Schedule
 from sqr_oc._targets.families import Family
 

@@ -7,7 +7,7 @@ migration, which raises its version.
 import dataclasses
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from sqr_oc.exceptions import FormatVersionError
 
@@ -15,10 +15,22 @@ Class = TypeVar("Class", bound=type)
 Fields = dict[str, Any]
 
 
+# What a part's own fields keep of the training rows, by default. `docs/saving.md` has the rule.
+Keeps = Literal[
+    "nothing",  # settings, other parts, or answers for rows that are being predicted
+    "aggregates",  # sums over three rows or more, or what was fitted to all of them
+    "labels",  # values that three rows or more share
+    "masked",  # what was made from `_support.masking`'s stand-ins, or with its noise
+    "predictions",  # no more than the model's own answers show
+    "rows",  # rows as they are
+]
+
+
 class Registration(NamedTuple):
     """A part's class, and what turns the fields of each earlier version into the next one's."""
 
     cls: type
+    keeps: Keeps
     migrations: list[Callable[[Fields], Fields]]
 
     @property
@@ -33,13 +45,13 @@ _TAGS: dict[type, str] = {}
 _LAZY = {"module_featurizer": "sqr_oc._torch.activations"}
 
 
-def saved_as(tag: str) -> Callable[[Class], Class]:
-    """Register a dataclass under its stable name."""
+def saved_as(tag: str, *, keeps: Keeps) -> Callable[[Class], Class]:
+    """Register a dataclass under its stable name, with what it `keeps` of the training rows."""
 
     def register(cls: Class) -> Class:
         if tag in PARTS and PARTS[tag].cls.__qualname__ != cls.__qualname__:
             raise ValueError(f"The tag {tag!r} belongs to {PARTS[tag].cls.__name__}.")
-        PARTS[tag] = Registration(cls, [])
+        PARTS[tag] = Registration(cls, keeps, [])
         _TAGS[cls] = tag
         return cls
 
@@ -122,7 +134,7 @@ def _build(tag: str, version: int, fields: Fields) -> Any:
             f"The saved model holds version {version} of a part named {tag!r}, which this release "
             "of sqr_oc does not know. Upgrade sqr_oc to load it."
         )
-    cls, migrations = PARTS[tag]
+    cls, _, migrations = PARTS[tag]
     for migrate in migrations[version - 1 :]:
         fields = migrate(fields)
     check_fields(repr(tag), set(fields), {one.name for one in dataclasses.fields(cls)})

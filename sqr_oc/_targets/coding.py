@@ -8,10 +8,11 @@ from scipy.special import ndtr, ndtri
 
 from sqr_oc._data.scaling import centre_and_scale
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.masking import blurred
 from sqr_oc._targets.lattice import with_unseen
 from sqr_oc._targets.lifetimes import kaplan_meier
 from sqr_oc._targets.losses import Loss
-from sqr_oc._targets.ties import Ties, tied_among
+from sqr_oc._targets.ties import Ties, tied_among, tied_values
 from sqr_oc._targets.warp import choose_warp
 from sqr_oc.distributions._maps import Affine, Map, PiecewiseLinear
 from sqr_oc.distributions._pareto import SPAN, Excesses
@@ -54,7 +55,7 @@ class Coded(NamedTuple):
         return Coded(*(part[index] for part in self))
 
 
-@saved_as("target_coding")
+@saved_as("target_coding", keeps="masked")
 @dataclass
 class TargetCoding:
     """Scales and bends the target, and spreads each tied value over its stretch."""
@@ -68,7 +69,8 @@ class TargetCoding:
     @classmethod
     def plain(cls, y: np.ndarray, censored: np.ndarray) -> "TargetCoding":
         """Scaling alone. Only a constant target counts as tied."""
-        (centre, scale), span = centre_and_scale(y), (float(y.min()), float(y.max()))
+        ends = _masked(y)
+        (centre, scale), span = centre_and_scale(y), (float(ends.min()), float(ends.max()))
         if scale == 0:
             ties = Ties(
                 np.array([centre]), np.array([-1.0]), np.array([1.0]), centre, 1, True, True
@@ -126,6 +128,7 @@ class TargetCoding:
         plain = cls.plain(y, censored)
         if plain.is_constant:
             return plain
+        exact, y = y, _masked(y)
         values, which, counts = np.unique(y, return_inverse=True, return_counts=True)
         seen = np.bincount(which, ~censored).astype(int)
         tied = np.zeros(len(values), bool)
@@ -141,11 +144,11 @@ class TargetCoding:
                 below += _TRUST * (np.r_[0, kaplan_meier(y, censored, values)] - below)
             return cls._by_rank(plain, values, counts, below, tied, ends)
 
-        warp = choose_warp(y, censored, cells, times, rng)
+        warp = choose_warp(exact, censored, cells, times, rng)
         if warp is None and not tied.any():
             return plain
         bend = warp or (lambda y: y)
-        centre, scale = centre_and_scale(bend(y))
+        centre, scale = centre_and_scale(bend(exact))
         spikes, widths = values[tied], seen[tied] / len(y)
         corners = np.setdiff1d(warp.corners(y), spikes) if warp else values[:0]
         z, bends = ((bend(v) - centre) / scale for v in (spikes, corners))
@@ -252,6 +255,14 @@ class TargetCoding:
             middle[censored] += width[censored] / 2
             width[censored], beyond[censored] = 0, 1
         return Coded(middle.clip(-_FAR, _FAR), width, beyond)
+
+
+def _masked(y: np.ndarray) -> np.ndarray:
+    """Blurred, but for the tied values, which no other value passes."""
+    tied, moved = tied_values(y), blurred(y)
+    ends, places = np.r_[-np.inf, tied, np.inf], tied.searchsorted(y)
+    moved = moved.clip(y / 2 + ends[places] / 2, y / 2 + ends[places + 1] / 2)
+    return np.where(ends[places + 1] == y, y, moved)
 
 
 def _bound(low: float, nearest: float, step: float) -> list[tuple[float, float]]:

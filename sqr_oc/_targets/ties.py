@@ -17,7 +17,7 @@ _NEW_VALUE_CHANCE = 0.02
 _SPIKE_SHARE = 0.02
 
 
-@saved_as("ties")
+@saved_as("ties", keeps="labels")
 @dataclass
 class Ties:
     """The tied values and their stretches, in units in which the target has spread about 1."""

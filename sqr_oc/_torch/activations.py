@@ -17,7 +17,7 @@ from sqr_oc._familiarity.featurizers import Featurizer, unit_rows
 from sqr_oc._persistence import saved_as
 
 
-@saved_as("module_featurizer")
+@saved_as("module_featurizer", keeps="nothing")
 @dataclass
 class ModuleFeaturizer(Featurizer):
     """The outputs of named layers, each averaged over space or tokens, side by side."""

@@ -24,7 +24,7 @@ _SHOWN = 20  # with this many held-out rows of unseen categories, their errors s
 _FIXED = 0.01  # the share of a nested column's variance that may lie within groups
 
 
-@saved_as("category_effect")
+@saved_as("category_effect", keeps="aggregates")
 @dataclass
 class CategoryEffect:
     """One column's. Numbers that act as categories count too."""
@@ -54,7 +54,7 @@ class CategoryEffect:
         return effect._replace(variance=np.maximum(effect.variance, variance))
 
 
-@saved_as("category_effects")
+@saved_as("category_effects", keeps="nothing")
 @dataclass
 class CategoryEffects(Term):
     """The columns' effects, taken as independent."""
@@ -106,6 +106,8 @@ def _fitted(context: Context, j: int, size: int) -> CategoryEffect:
         found.shift = 0 * shift
         found.variance *= context.likeliest(scale * unseen)
     context.effect = found.apply(context.effect, context.cells)
+    if nested and groups and groups.mixed:  # which has each known group's own variance
+        return found
     # A held-out row was not among its category's rows.
     shares, held = (unlearned_shares(encoder.parts, j, left_out) for left_out in (0, 1))
     if shares is not None and held is not None:

@@ -35,7 +35,7 @@ _NEW_GROUP = 0.85  # of a new group's score is in the variance between groups al
 _RATIOS = np.geomspace(1e-5, 1e3, 33)  # tried for the weights' variance over the misfit's
 
 
-@saved_as("certificate_variance")
+@saved_as("certificate_variance", keeps="aggregates")
 @dataclass
 class CertificateVariance(Term):
     """The score is the mean square of `hinges` @ `certificates` - `offsets`, and 1 at the limit."""

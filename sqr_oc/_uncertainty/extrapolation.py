@@ -26,7 +26,7 @@ _UNSEEN = 0.1  # of the noise's variance: that of a slope that the training rang
 _NOISIER = 0.5  # the most that the noise's spread grows out there, as a share of itself
 
 
-@saved_as("extrapolated_trends")
+@saved_as("extrapolated_trends", keeps="aggregates")
 @dataclass
 class Extrapolation(Term):
     """Each array has an entry for each end of each column."""

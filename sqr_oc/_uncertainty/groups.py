@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from sqr_oc._data.clusters import FEWEST_CLUSTERS, intraclass_correlations
 from sqr_oc._data.groups import GroupKeys
@@ -37,7 +38,7 @@ _PROBED = 200
 _ENSEMBLE = 0.7
 
 
-@saved_as("group_effects")
+@saved_as("group_effects", keeps="aggregates")
 @dataclass
 class GroupEffects(Term):
     """Without a mixed model, a new group only gets the variance."""
@@ -115,7 +116,7 @@ def _fitted(part: FixedPart) -> GroupEffects | None:
     between = theirs * _pooled_correlation(winsorised(residuals - to_fixed), part.groups[held])
     theirs *= (part.n_groups + 1) / (part.n_groups - 2)  # as in Student's t
     between = 0.0 if declared else max(between, 0) / _IN_THE_LEVEL
-    variance = min(between, max(theirs - own * _widened_by_f(part), 0))
+    variance = min(between, max(theirs - _left_to_f(part, own, weights > 0), 0))
     term, moves = GroupEffects(part.keys, _BY_HEART * variance, min(between / theirs, 1)), []
     if not context.in_batches:
         mixed, to_known = random_effects(part, centres)
@@ -140,17 +141,20 @@ def _fitted(part: FixedPart) -> GroupEffects | None:
     return term
 
 
-def _widened_by_f(part: FixedPart) -> float:
-    """The factor by which f's own variance grows for a value that it has not seen."""
+def _left_to_f(part: FixedPart, own: float, known: np.ndarray) -> float:
+    """The variance that f gives a value that it has not seen. `own` is that of the `known` rows."""
     context, j = part.context, part.keys.column
     if context.scale.median is None:
-        return 1.0
+        return own
     rows = context.rng.choice(np.flatnonzero(part.membership[1]), _PROBED)
-    slots, is_number = part.membership[0][rows], context.rows.encoder.columns[j].scale
-    unknown = part.keys.known.unknown(slots) if is_number else -np.ones(_PROBED)
-    values = np.array([part.keys.known.values[slots], unknown])[..., None]
-    known, new = context.probe_noise(part.index[rows], [j], values).mean(axis=(1, 2))
-    return float(max(new / known, 1))
+    column, cells = context.rows.encoder.columns[j], context.rows.cells[part.index[rows], j]
+    unknown = cells + 0.01 * column.scale if column.scale else -np.ones(_PROBED)
+    expected = context.probe_noise(part.index[rows], [j], unknown[None, :, None]).mean()
+    # Calibration will scale it so that known rows are covered.
+    targets = context.rows.targets().take(context.index)
+    residuals, variances = context.residuals(context.values, targets)
+    gain = np.quantile((np.abs(residuals) / np.sqrt(variances + 1e-12))[known], 0.9) / ndtri(0.95)
+    return float(expected * gain**2)
 
 
 def _unseen(part: FixedPart) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 from sqr_oc._data.scaling import LINEAR_REACH, soften
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import is_traced
+from sqr_oc._support.masking import stand_ins
 from sqr_oc._uncertainty.context import Context
 from sqr_oc._uncertainty.protocol import Effect
 
@@ -27,7 +28,7 @@ _QUANTILE, _LEAST_LIMIT = 0.999, 4.0
 _RIVAL = 0.6  # a cell shares the blame if its evidence is over this share of the worst one's
 
 
-@saved_as("imputation")
+@saved_as("imputation", keeps="masked")
 @dataclass
 class Imputation:
     """Each array has an entry for each of `columns`."""
@@ -54,7 +55,8 @@ class Imputation:
         complete, d = np.array([not one.has_missing for one in own]), len(own)
         shifts = np.zeros((d, context.scale.centres(context.values).shape[1]))
         found = cls(columns, centre, scale, np.eye(d), complete, np.ones(d), shifts, np.zeros(d), 0)
-        z = found._standardised(context.sample)[0].clip(-LINEAR_REACH, LINEAR_REACH)
+        z = found._standardised(stand_ins(context.sample[:, : columns[-1] + 1])[:, 0])[0]
+        z = z.clip(-LINEAR_REACH, LINEAR_REACH)
         # A constrained column must not move another, and a date's cycles are no line.
         z *= [not (one.direction or one.cycles) for one in own]
         z /= np.sqrt(np.square(z).sum(axis=0) + 1e-9)

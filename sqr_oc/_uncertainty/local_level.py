@@ -19,6 +19,7 @@ from sqr_oc._data.roles import moves_on
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import take
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.masking import blurred
 from sqr_oc._uncertainty.context import Context
 from sqr_oc._uncertainty.protocol import Effect, Reading, Term
 from sqr_oc._uncertainty.structural import MEMORIES, Series
@@ -30,10 +31,10 @@ _FOLLOWED, _FURTHEST = 2.0, 20.0
 _SLOW = 0.1  # a slow feature has under this share of its variance within periods
 # One history says little of its own variances, and f has smoothed the rows' drift. Chosen on nine
 # tables in time order, whose later rows then cover about 0.9.
-_LEVEL_MARGIN, _DRIFT_MARGIN = 1.5, 2.0
+_LEVEL_MARGIN, _DRIFT_MARGIN = 1.3, 4.0
 
 
-@saved_as("local_level")
+@saved_as("local_level", keeps="aggregates")
 @dataclass
 class LocalLevel(Term):
     """A table of forecasts, between which a row's lead is interpolated."""
@@ -58,7 +59,7 @@ class LocalLevel(Term):
         if j is None or columns[j].direction:
             return None
         index = sample_rows(len(context.rows), _ROWS, context.rng)
-        cells, end = np.asarray(context.rows.cells[index], float), context.rows.cells[:, j].max()
+        cells, end = np.asarray(context.rows.cells[index], float), _latest(context, j)
         if (span := float(end - cells[:, j].min())) <= 0:
             return None
         order, times = np.argsort(cells[:, j]), (cells[:, j] - end) / span
@@ -103,8 +104,7 @@ class LocalLevel(Term):
 
     def carried(self, context: Context) -> Self:
         """The model has followed the level to the latest time."""
-        latest = np.fmax.reduce(context.rows.cells[:, self.column])
-        return replace(self, end=float(np.fmax(self.end, latest)))
+        return replace(self, end=float(np.fmax(self.end, _latest(context, self.column))))
 
     def apply(self, effect: Effect, rows: Reading) -> Effect:
         """An unknown time counts as halfway through the table."""
@@ -124,6 +124,10 @@ class LocalLevel(Term):
         share = (leads - take(self.leads, piece)) / take(np.diff(self.leads), piece)
         rises = take(np.diff(self.forecasts, axis=0), piece)
         return take(self.forecasts, piece) + share[:, None] * rises
+
+
+def _latest(context: Context, column: int) -> float:
+    return float(np.fmax.reduce(blurred(context.rows.cells[:, column])))
 
 
 def _condition_on_level(context: Context, column: int) -> float:

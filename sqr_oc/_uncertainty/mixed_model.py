@@ -16,6 +16,7 @@ from scipy.special import softmax
 
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import by_chunks
+from sqr_oc._support.masking import coarse
 
 FOLDS = 5
 _UNITS = 64
@@ -24,7 +25,7 @@ _PENALTIES = [*product((1e-3, 2e-2, 0.4), (1e-3, 1e-2, 0.1, 3.0))]
 _ITERATIONS, _LEAST_NOISE = 30, 1e-4
 
 
-@saved_as("random_features")
+@saved_as("random_features", keeps="aggregates")
 @dataclass
 class RandomFeatures:
     """A constant, some features, and smooth random functions of them, as in kernel ridge."""
@@ -42,7 +43,7 @@ class RandomFeatures:
         centre, shape = features[:, inputs].mean(axis=0), (len(inputs), _UNITS)
         read = rng.random(shape) < max(0.3, 2 / max(int(mixed.sum()), 1))
         directions = rng.standard_normal(shape) * read * mixed[:, None]
-        directions /= ((features[:, inputs] - centre) @ directions).std(axis=0) + 1e-6
+        directions /= coarse(((features[:, inputs] - centre) @ directions).std(axis=0) + 1e-6)
         return cls(inputs, centre, directions, rng.uniform(-1.5, 1.5, _UNITS))
 
     def design(self, features: Any) -> Any:

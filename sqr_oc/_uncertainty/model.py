@@ -31,7 +31,7 @@ TERMS: list[type[Term]] = [
 _FEWEST_IN_A_BATCH = 200  # a smaller batch of `partial_fit` carries the last one's terms on
 
 
-@saved_as("uncertainty")
+@saved_as("uncertainty", keeps="nothing")
 @dataclass
 class Uncertainty:
     """What comes before a model, for cells that cannot be trusted, and the terms after it."""

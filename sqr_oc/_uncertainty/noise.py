@@ -13,7 +13,7 @@ from sqr_oc._uncertainty.protocol import Effect, Reading, Term
 _OUTLIER = 8.0
 
 
-@saved_as("noise_scale")
+@saved_as("noise_scale", keeps="nothing")
 @dataclass
 class NoiseScale(Term):
     """A log-linear model of the size of the held-out errors, over the size that was expected."""

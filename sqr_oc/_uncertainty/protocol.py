@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _STRAIGHT = 0.01
 
 
-@saved_as("latent_scale")
+@saved_as("latent_scale", keeps="aggregates")
 @dataclass
 class LatentScale:
     """The scale on which the terms add up: the coded target, the logits, or the log rate."""

@@ -19,7 +19,7 @@ from sqr_oc._uncertainty.mixed_model import (
 _COMPONENT_ROWS, _RUN, _MOST_BASIS, _MOST_NUMBERS = 2000, 24, 48, 2 * 10**7
 
 
-@saved_as("mixed_model")
+@saved_as("mixed_model", keeps="aggregates")
 @dataclass
 class MixedModel:
     """The fixed part, and each known group's coefficients. A last slot, for new groups, is 0."""

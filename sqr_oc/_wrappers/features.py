@@ -17,7 +17,7 @@ from sqr_oc._support.vectors import finite_numbers, one_target
 ON_CELLS = ("auto", "passthrough")
 
 
-@saved_as("detector_features")
+@saved_as("detector_features", keeps="nothing")
 @dataclass
 class Features:
     """A fitted featurizer of any kind. Those of the kinds `ON_CELLS` take cells, the others X."""
@@ -63,7 +63,10 @@ class Features:
         blocks = self._keyed(blocks)
         if not self.normalize or self.kind == "module":
             return blocks
-        return (block._replace(features=unit_rows(block.features)) for block in blocks)
+        return (
+            one._replace(features=unit_rows(one.features), stand_ins=unit_rows(one.stand_ins))
+            for one in blocks
+        )
 
     def _keyed(self, blocks: Iterable[Block]) -> Iterable[Block]:
         return map(self.sketch.keyed, blocks) if self.sketch else blocks

@@ -16,7 +16,7 @@ from sqr_oc._wrappers.nest import innermost
 _WIDTH = 600
 
 
-@saved_as("hidden_layer_featurizer")
+@saved_as("hidden_layer_featurizer", keeps="nothing")
 @dataclass
 class HiddenLayers(Featurizer):
     """The scaled input and every hidden layer, of as many members as fit in about 600 features."""

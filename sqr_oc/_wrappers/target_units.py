@@ -35,7 +35,7 @@ def check_rising(transformer: Any, y: np.ndarray, **directed: Any) -> None:
         )
 
 
-@saved_as("one_column_transformer")
+@saved_as("one_column_transformer", keeps="aggregates")
 @dataclass
 class OneColumn:
     """What a transformer of several targets does to one, with the others at typical values."""

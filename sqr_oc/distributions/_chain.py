@@ -8,7 +8,7 @@ from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, Rows, Side, side_by_side
 
 
-@saved_as("chain")
+@saved_as("chain", keeps="nothing")
 @dataclass
 class Chain(Map):
     """The composition of `maps`, first to last."""

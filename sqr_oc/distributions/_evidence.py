@@ -13,7 +13,7 @@ from sqr_oc.exceptions import CalibrationWarning
 _HIDDEN_SHARE = 0.05
 
 
-@saved_as("evidence")
+@saved_as("evidence", keeps="nothing")
 @dataclass
 class Evidence:
     """The calibration rows behind a distribution, or behind the smallest of its strata."""

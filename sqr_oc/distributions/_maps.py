@@ -48,7 +48,7 @@ class Map(ABC):
         return None
 
 
-@saved_as("affine")
+@saved_as("affine", keeps="predictions")
 @dataclass
 class Affine(Map):
     """f(v) = shift + scale * v."""
@@ -66,7 +66,7 @@ class Affine(Map):
         return np.full(v.shape, np.log(self.scale))
 
 
-@saved_as("piecewise_linear")
+@saved_as("piecewise_linear", keeps="predictions")
 @dataclass
 class PiecewiseLinear(Map):
     """Joins the points (knots, values), and carries on along the first and last pieces.
@@ -130,7 +130,7 @@ def _pick(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
     return np.take_along_axis(table, piece, axis=1)
 
 
-@saved_as("by_row")
+@saved_as("by_row", keeps="nothing")
 @dataclass
 class ByRow(Map):
     """One of several shared maps for each row."""
@@ -162,7 +162,7 @@ class ByRow(Map):
         return result
 
 
-@saved_as("either")
+@saved_as("either", keeps="nothing")
 @dataclass
 class Either(Map):
     """`first` for the rows that are flagged, `(n, 1)`, and `second` for the others."""
@@ -192,7 +192,7 @@ class Either(Map):
         return np.where(self.flags, first[0], second[0]), np.where(self.flags, first[1], second[1])
 
 
-@saved_as("clip")
+@saved_as("clip", keeps="nothing")
 @dataclass
 class Clip(Map):
     """f(v) = min(max(v, low), high)."""
@@ -216,7 +216,7 @@ class Clip(Map):
         return bounds[np.isfinite(bounds)]
 
 
-@saved_as("mirror")
+@saved_as("mirror", keeps="nothing")
 @dataclass
 class Mirror(Map):
     """f(v) = -inner(-v). It turns a decreasing transformer's chain into an increasing one."""
@@ -239,7 +239,7 @@ class Mirror(Map):
         return Mirror(self.inner.select(rows))
 
 
-@saved_as("exp")
+@saved_as("exp", keeps="nothing")
 @dataclass
 class Exp(Map):
     """f(v) = exp(mean + std * v) - offset."""
@@ -259,7 +259,7 @@ class Exp(Map):
         return self.mean + self.std * v + np.log(self.std)
 
 
-@saved_as("taper")
+@saved_as("taper", keeps="nothing")
 @dataclass
 class Taper(Map):
     """f(v) = v up to `start`, and start + scale * ln(1 + (v - start) / scale) from there."""
@@ -305,7 +305,7 @@ def warn_of_overflow(before: np.ndarray, after: np.ndarray) -> None:
         )
 
 
-@saved_as("pinned")
+@saved_as("pinned", keeps="nothing")
 @dataclass
 class Pinned(Map):
     """`inner`, made exact at a few inputs.

@@ -15,7 +15,7 @@ _FAR = 7.0  # beyond this, a component's probit moves one for one with the mixtu
 _PANELS = np.arange(-JOIN, JOIN + 1)[None]
 
 
-@saved_as("contaminated")
+@saved_as("contaminated", keeps="nothing")
 @dataclass
 class Contaminated(Map):
     """The body, or with a row's own `chance`, its `top` + `scale` * curve(z) for a normal z.

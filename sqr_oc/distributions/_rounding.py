@@ -10,7 +10,7 @@ from sqr_oc.distributions._maps import Map, Rows, Side, side_by_side
 KINKED_STEPS = 48  # of a count. Past them, quadrature averages over the staircase.
 
 
-@saved_as("rounded")
+@saved_as("rounded", keeps="nothing")
 @dataclass
 class Rounded(Map):
     """f(v) is the whole number nearest to inner(v)."""

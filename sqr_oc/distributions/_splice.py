@@ -8,7 +8,7 @@ from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map, PiecewiseLinear, Rows, Side, side_by_side
 
 
-@saved_as("spliced")
+@saved_as("spliced", keeps="nothing")
 @dataclass
 class Spliced(Map):
     """f(z) = body(z) up to the first knot of `curve`, and threshold + scale * curve(z) from there.

@@ -13,7 +13,7 @@ from sqr_oc.distributions._rounding import KINKED_STEPS
 _REACH = 8.0  # a probit beyond this counts as this
 
 
-@saved_as("negative_binomial")
+@saved_as("negative_binomial", keeps="nothing")
 @dataclass
 class NegativeBinomial(Map):
     """Each field is `(n, 1)`. The variance is mean + mean ** 2 / size."""
@@ -60,7 +60,7 @@ class NegativeBinomial(Map):
         return np.where(above < 0.5, -ndtri(above), ndtri(betaincc(*arguments)))
 
 
-@saved_as("hurdle")
+@saved_as("hurdle", keeps="nothing")
 @dataclass
 class Hurdle(Map):
     """0, or with a row's own `chance`, scale * exp(power * shape(z)) for a standard normal z."""

@@ -19,7 +19,7 @@ _STEP = 1e-6
 _FILTERS = threading.RLock()
 
 
-@saved_as("inverse_transformer")
+@saved_as("inverse_transformer", keeps="nothing")
 @dataclass
 class Warp(Map):
     """f(v) = transformer.inverse_transform(sign * v), where the sign makes it increasing.

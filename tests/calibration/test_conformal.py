@@ -25,7 +25,8 @@ def test_every_level_gets_its_rank_rounded_outward(n):
     assert (level_map.forward(-z) <= scores[n - ranks]).all()
     assert (np.diff(level_map.values) >= 0).all()
     generous = np.minimum(ranks + 1 + n // 100, n)
-    assert (level_map.forward(z)[0] <= scores[generous - 1] + 1e-6)[generous < n].all()
+    masked = (scores[generous - 1] + scores[generous.clip(max=n - 1)]) / 2  # by half a gap at most
+    assert (level_map.forward(z)[0] <= masked + 1e-6)[generous < n].all()
 
 
 TARGETS = {

@@ -279,7 +279,7 @@ def test_passes_over_reshuffled_pieces_keep_coverage_and_false_alarms():
             model.partial_fit(X[rows], y[rows])
             detector.partial_fit(wide[rows])
     check(model, X_NEW, Y_NEW, alarms=0.085)
-    whole = clone(detector).fit(wide[:600])
+    whole = clone(detector).set_params(store_rows=True).fit(wide[:600])
     np.testing.assert_allclose(detector.score_samples(wide[600:]), whole.score_samples(wide[600:]))
 
 

@@ -129,7 +129,7 @@ def test_partial_fit_equals_fit_in_bounded_memory(method):
     model, sizes = Detector("passthrough", method=method, random_state=0), []
     for piece in np.split(X, 100):
         sizes.append(len(pickle.dumps(model.partial_fit(piece))))
-    whole = Detector("passthrough", method=method).fit(X)
+    whole = Detector("passthrough", method=method, store_rows=True).fit(X)
     np.testing.assert_allclose(model.score_samples(fresh), whole.score_samples(fresh))
     assert 0.035 < np.mean(model.predict(fresh) == -1) < 0.065
     assert sizes[-1] == sizes[30]

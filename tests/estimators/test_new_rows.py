@@ -80,7 +80,7 @@ def test_a_classifier_is_unsure_of_a_new_group():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_going_further_from_the_data_never_narrows_an_interval(seed, sign):
     X, y = numbers(500, seed)
-    model, rows = quick().fit(X, y), np.tile(X[0], (30, 1))
+    model, rows = quick().fit(X, y - 12), np.tile(X[0], (30, 1))  # with no bound at 0
     rows[:, seed] = sign * (np.max(sign * X[:, seed]) + np.r_[0, np.geomspace(0.01, 1e3, 29)])
     if seed == 2:  # its partner goes with it, or would contradict it
         rows[:, 3] = np.maximum(sign * rows[:, 2], np.max(sign * X[:, 3])) * sign

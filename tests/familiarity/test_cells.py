@@ -44,7 +44,7 @@ def test_one_impossible_cell_of_a_wide_table_is_caught_and_blamed():
 @pytest.mark.parametrize("featurizer", ["auto", "passthrough"])
 def test_labels_survive_rounding(featurizer):
     X = np.random.default_rng(0).normal(size=(200, 30))
-    detector = OrthonormalCertificateDetector(featurizer, random_state=0).fit(X)
+    detector = OrthonormalCertificateDetector(featurizer, store_rows=True, random_state=0).fit(X)
     exact = detector.predict(X)
     assert np.sum(exact < 0) >= 8
     for rounded in X.astype(np.float32), X.round(7):

@@ -55,7 +55,8 @@ def test_the_module_is_left_as_it_was(module):
 
 
 def test_labels_come_from_a_loader_and_pieces_add_up(module):
-    whole = Detector(module, per_class=True, normalize=True).fit(loader(shuffle=True))
+    whole = Detector(module, per_class=True, normalize=True, store_rows=True)
+    whole.fit(loader(shuffle=True))
     pieces = Detector(module, per_class=True, normalize=True)
     pieces.partial_fit(IMAGES[:50], LABELS[:50]).partial_fit(IMAGES[50:], LABELS[50:])
     np.testing.assert_allclose(
