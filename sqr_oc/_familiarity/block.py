@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,10 @@ class Block(NamedTuple):
         n, k, width = self.certified.shape
         found = Moments.of(self.certified.reshape(-1, width))
         return Moments(n, found.mean, found.scatter / k) if k > 1 else found
+
+    def of_class(self, label: Any) -> "Block":
+        """The rows with this label, uncopied if that is all of them."""
+        return self if (rows := self.labels == label).all() else self.take(rows)
 
     def take(self, rows: np.ndarray) -> "Block":
         """Some of the rows."""

@@ -132,7 +132,7 @@ def closed_forms(block: Block, solve: Solver) -> list[ClassCertificates]:
     """Certificates of these rows in closed form."""
     classes = []
     for label in np.unique(block.labels).tolist():
-        moments = block.take(block.labels == label).moments()
+        moments = block.of_class(label).moments()
         classes.append(ClassCertificates(label, solve(moments), moments))
     return classes
 
@@ -172,7 +172,7 @@ def fit_closed_form(
         reservoir.add(block)
         for label in np.unique(block.labels).tolist():
             rows = block.labels == label
-            part = (block if rows.all() else block.take(rows)).moments()
+            part = block.of_class(label).moments()
             moments[label] = moments[label].plus(part) if label in moments else part
             if room > 0:
                 keys[label] = np.append(keys.get(label, block.keys[:0]), block.keys[rows])
