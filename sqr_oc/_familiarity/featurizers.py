@@ -17,7 +17,7 @@ from sqr_oc._support.masking import noise_for, stand_ins
 # Large enough for a scatter matrix's product to run at full speed.
 _BLOCK_ROWS = 1024
 _ECHO = 1.2  # set on generated tables of 20 to 200 rows
-_ROWS_A_HINGE, _MASKED_CELLS = 3, 2**22  # of stand-ins: at least, and at once
+_ROWS_A_HINGE, _MASKED_CELLS = 2, 2**22  # of stand-ins: at least, and at once
 
 
 class Featurizer(ABC):

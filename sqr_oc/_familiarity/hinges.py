@@ -13,8 +13,8 @@ from sqr_oc._support.chunks import sample_rows
 from sqr_oc._support.masking import stand_ins
 
 MAX_HINGES = 512  # saved models depend on this, through `transform`
-# Planes across few columns see gaps in those columns; a fifth of the planes cross them all.
-_COLUMNS_A_PLANE = (1, 1, 2, 4)
+# Planes across few columns see gaps in those columns; a seventh of the planes cross them all.
+_COLUMNS_A_PLANE = (1, 1, 2, 2, 3, 4)
 
 
 @saved_as("hinges", keeps="masked")

@@ -15,8 +15,9 @@ FEWEST_ROWS = 3  # on which a stored label, value, leaf or group must rest
 # steps, or recur this many times as often as the usual value does.
 _FEW_VALUES, _COARSE_GRID, _SPIKE = 9, 1000, 5
 # A row moves by its neighbours' spread times this over the root of the rows, or the second at most.
-_NOISE, _MOST_NOISE = 3.0, 0.5
+_NOISE, _MOST_NOISE = 2.5, 0.5
 _SWAPPED = 0.2  # times that factor: the chance that a label, or a gap, is another row's
+_FEWEST_OWNERS = 20  # fewer values lie so far apart that blurring hides them
 _NEIGHBOURS, _ANCHORS, _MOST_COLUMNS = 6, 600, 200
 
 
@@ -50,17 +51,13 @@ def blurred(values: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
     found = np.array(values, float)
     known = np.isfinite(found)
     v, which = np.unique(found[known], return_inverse=True)
-    if (
-        len(v) < 2
-        or (
-            kept := shared_among(v, np.bincount(which, own[known] if own is not None else None))
-        ).all()
-    ):
+    if len(v) < 2:
         return found
-    padded, shifts = (
-        np.r_[-np.inf, -np.inf, v, np.inf, np.inf],
-        secret_rng(v).uniform(-1, 1, len(v)),
-    )
+    kept = shared_among(v, np.bincount(which, None if own is None else own[known]))
+    if kept.all():
+        return found
+    padded = np.r_[-np.inf, -np.inf, v, np.inf, np.inf]
+    shifts = secret_rng(v).uniform(-1, 1, len(v))
     with np.errstate(over="ignore", invalid="ignore"):
         near = np.sort([np.abs(padded[i : i + len(v)] - v) for i in (0, 1, 3, 4)], axis=0)
         shifts[[0, -1]] = (0.1 + 0.4 * np.abs(shifts[[0, -1]])) * [-1, 1]
@@ -138,6 +135,11 @@ def _ranked(column: np.ndarray, rng: np.random.Generator) -> _Ranks:
     probits[rows] = ndtri((np.arange(len(rows)) + 0.5) / len(rows))
     ties = np.cumsum(np.diff(column[rows], prepend=-np.inf) > 0) - 1
     middles[rows] = (np.bincount(ties, probits[rows]) / np.bincount(ties))[ties]
+    counts = np.bincount(ties)
+    if _FEWEST_OWNERS <= len(counts) <= len(rows) / 2:
+        # Such values are a group's own, and noise on each of its rows would average out.
+        own = ~shared_among(column[rows][np.cumsum(counts) - 1], counts)
+        probits[rows] += (own * rng.normal(0, noise_for(len(counts)) / 2, len(counts)))[ties]
     # Noise hardly moves a rank so far out, and a lone value would single its row out.
     ordered, trim = np.sort(blurred(column[rows])), min(len(rows) // 20, FEWEST_ROWS - 1)
     return _Ranks(

@@ -6,6 +6,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from sqr_oc._data.text import _hashed
 from tests.saved import rebuilding
@@ -28,7 +29,7 @@ def old_and_new(name, measure, *given):
 def test_rows_from_the_certificates_null_space(name):
     old, new = old_and_new(name, rebuilding.share_rebuilt, X)
     assert old > 0.8
-    assert new == 0
+    assert new < 0.05  # one of 400 solutions can lie that near by chance
 
 
 @estimators
@@ -61,6 +62,19 @@ def test_the_measurements_of_people_with_several_rows(column):
     old, new = old_and_new("people", rebuilding.share_stored, values, 1e-6)
     assert old > 0.9
     assert new < 0.05
+
+
+def test_people_from_the_certificates_null_space():
+    rows, _, measurements = rebuilding.people()
+
+    def share(state):
+        found = rebuilding.null_space_rows(state, 300, 600)[:, :3]
+        people = rebuilding.standardised(state, np.c_[measurements, rows[:60, 3]])[:, :3]
+        return np.mean(cdist(people, found, "chebyshev").min(axis=1) < 0.03)
+
+    old, new = old_and_new("people", share)
+    assert old > 0.8
+    assert new < 0.1
 
 
 def test_rows_confirmed_by_their_hashes():
