@@ -17,7 +17,7 @@ _WITHIN, _MOST_TRAITS, _MOST_COLUMNS = 0.15, 6, 100
 _COARSE = 0.25  # of a trait's standard deviation: the step to which a group's mean is rounded
 # Among this many keys a new one often matches by chance, and bands of two measurements decide.
 _CROWDED, _BAND = 200, 0.5
-_SPACING = 100
+_SPACING, _RELATIVE = 60, 2e-4  # the usual gap between two codes is under either
 _FIXED = 0.9  # the share of rows that must agree with their group for a column to be fixed in it
 
 
@@ -45,7 +45,8 @@ class GroupKeys:
         own = as_labels(np.asarray(cells[:, j], float))
         present = _present(columns, j, own)
         values = np.unique(own[present])
-        names = columns[j].kind == "category" or are_codes(values, spacing=2)
+        serial = are_codes(values) and np.ptp(values) < 2 * len(values)
+        names = bool(columns[j].kind == "category" or serial)
         partners = [] if names else fixed_within(columns, cells, j)[:_MOST_TRAITS]
         fixed = np.array([j] if are_codes(values) else [j, *partners])
         weights = np.ones(1)
@@ -92,9 +93,11 @@ class GroupKeys:
         return slots, known, np.where(absent, 0.0, 1 - known)
 
 
-def are_codes(values: np.ndarray, spacing: float = _SPACING) -> bool:
-    """Whether distinct numbers are whole and close together, as ids are. They count as labels."""
-    return bool(len(values) and (values % 1 == 0).all() and np.ptp(values) < spacing * len(values))
+def are_codes(values: np.ndarray) -> bool:
+    """Whether sorted distinct numbers are whole and close, as ids are. They count as labels."""
+    if len(values) < 2 or (values % 1).any():
+        return False
+    return bool(np.median(np.diff(values)) < max(_SPACING, _RELATIVE * np.median(np.abs(values))))
 
 
 def fixed_within(columns: Columns, cells: np.ndarray, j: int) -> list[int]:

@@ -32,7 +32,9 @@ from sqr_oc._uncertainty.random_part import MixedModel, random_effects
 # Where groups differ in slopes too, about this share of the variance between them is in the level.
 _IN_THE_LEVEL = 0.75
 _BY_HEART = 1.3  # f's error variance on a new group, over that of the fixed part
-_SHOWN = 20  # with this many held-out rows of new groups, their errors set the variance
+# This many held-out rows of new groups can raise the variance. They are from the smallest groups,
+# which are often unlike the rest, so all else that they say is weighed against a prior.
+_SHOWN, _PRIOR_ROWS = 20, 150
 _PROBED = 200
 # Held-out rows see single members of f, whose odds against the mixed model this corrects.
 _ENSEMBLE = 0.7
@@ -126,7 +128,7 @@ def _fitted(part: FixedPart) -> GroupEffects | None:
         mixed.factors = (mixed.factors * np.sqrt(min(ratio, 1))).clip(max=1 if part.on_f else 9)
         if not (part.on_f or declared):
             prior = min(between / max(theirs - own, 1e-12), 1)
-            mixed.new_weight = _slope(residuals, to_fixed, unseen[:, 0], prior, _SHOWN)
+            mixed.new_weight = _slope(residuals, to_fixed, unseen[:, 0], prior, _PRIOR_ROWS)
             term.variance = variance
         spreads = part.out_of_fold(part.spread)[held].clip(*SPREADS)
         factors = mixed.factors[part.membership[0][held], None]
@@ -136,7 +138,9 @@ def _fitted(part: FixedPart) -> GroupEffects | None:
     if unseen.sum() >= _SHOWN:
         effect = term.of(Effect(), known, new, *moves)
         context.effect = effect._replace(variance=effect.variance * (1 - unseen))
-        term.variance *= context.likeliest(effect.variance * unseen)
+        multiple = context.likeliest(effect.variance * unseen)
+        share = 1 if multiple > 1 else unseen.sum() / (unseen.sum() + _PRIOR_ROWS)
+        term.variance *= 1 + share * (multiple - 1)
     context.effect = term.of(Effect(), known, new, *moves)
     return term
 

@@ -81,3 +81,23 @@ def test_a_small_table_of_few_groups_is_covered():
         assert model.dependence_["groups"] == ["team"]
         found.append(covers(model, X[150:], y[150:]))
     assert 0.86 < np.mean(found) < 0.96
+
+
+def test_long_ids_beside_fixed_measurements_tell_groups_apart():
+    def table(people):
+        who, rng = np.repeat(people, 5), np.random.default_rng(people[0])
+        X = pd.DataFrame(
+            {"id": 273_000_000 + 900 * who, "site": who % 7, "x": rng.normal(size=1500)}
+        )
+        return X, X["x"] + np.repeat(rng.normal(size=300), 5) + rng.normal(0, 0.2, 1500)
+
+    model = SQRRegressor(effort="fast", random_state=0).fit(*table(np.arange(0, 600, 2)))
+    assert 0.85 < covers(model, *table(np.arange(1, 600, 2))) < 0.96
+
+
+def test_a_few_calm_groups_of_one_row_do_not_speak_for_all_new_groups():
+    rng, who = np.random.default_rng(0), np.r_[np.repeat(np.arange(200), 8), 200 + np.arange(50)]
+    X = pd.DataFrame({"id": [f"c{i}" for i in who], "x": rng.normal(size=len(who))})
+    y = X["x"] + rng.normal(size=250)[who] * (who < 200) + rng.normal(0, 0.2, len(who))
+    model = SQRRegressor(effort="fast", random_state=0).fit(X, y)
+    assert covers(model, X.assign(id="new")[:1600], y[:1600]) > 0.82
