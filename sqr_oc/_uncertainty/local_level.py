@@ -31,7 +31,7 @@ _FOLLOWED, _FURTHEST = 2.0, 20.0
 _SLOW = 0.1  # a slow feature has under this share of its variance within periods
 # One history says little of its own variances, and f has smoothed the rows' drift. Chosen on nine
 # tables in time order, whose later rows then cover about 0.9.
-_LEVEL_MARGIN, _DRIFT_MARGIN = 1.3, 4.0
+_LEVEL_MARGIN, _DRIFT_MARGIN = 1.5, 4.0
 
 
 @saved_as("local_level", keeps="aggregates")
@@ -80,7 +80,7 @@ class LocalLevel(Term):
         coefficients, doubt = series.coefficients()
         means = series.forecast(leads.clip(max=_FOLLOWED))[0] - origin @ (coefficients - slopes)
         variances = _LEVEL_MARGIN * (series.forecast(leads)[1] + doubt)
-        variances += _DRIFT_MARGIN * _drift_apart(times, periods, own - held, leads)
+        variances += _drift_apart(times, periods, own - held, leads)
         passing = series.passing + 1e-300
         term = cls(
             j,
@@ -198,4 +198,4 @@ def _drift_apart(
     squares = np.square(moves - cluster_means(periods, moves)[periods])[recent].mean(axis=1)
     squares = squares.clip(max=np.quantile(squares, 0.99))
     nugget, rate = nnls(np.c_[np.ones(len(squares)), -times[recent]], squares)[0]
-    return nugget + rate * leads
+    return nugget + _DRIFT_MARGIN * rate * leads
