@@ -243,7 +243,7 @@ def p_values(model: Any, X: Any) -> np.ndarray:
     >>> from sqr_oc import OrthonormalCertificateDetector, p_values
     >>> X = np.random.default_rng(0).uniform(0, 10, (500, 1))
     >>> model = make_pipeline(OrthonormalCertificateDetector(random_state=0)).fit(X)
-    >>> p_values(model, [[5], [50]]) > 0.05
+    >>> p_values(model, [[5], [50]]) > 0.01
     array([ True, False])
     """
     return Nest.open(model).call("p_values", X)

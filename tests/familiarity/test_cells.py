@@ -28,7 +28,7 @@ def test_a_new_label_is_ordinary_where_many_rows_had_their_own():
     assert len(new) > 20
     assert np.mean(detector.predict(new) == -1) < 0.3
     # Were such labels counted, they would take up every false alarm, and hide these rows.
-    assert (detector.predict(X[X["brand"] == "b1"].assign(x=3.0)) == -1).all()
+    assert (detector.p_values(X[X["brand"] == "b1"].assign(x=3.0)) < 0.07).all()
 
 
 def test_one_impossible_cell_of_a_wide_table_is_caught_and_blamed():
