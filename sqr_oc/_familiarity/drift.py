@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from sqr_oc._data.columns import Column, Columns
+from sqr_oc._data.copies import Identities
 from sqr_oc._data.splits import Splits
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import effective_size
@@ -51,8 +52,8 @@ class Baseline:
         """From a sample of the rows."""
         rows = sample_rows(len(cells), min(_ROWS, 200 + 10**7 // len(columns)), rng)
         sample, times = np.asarray(cells[rows], float), splits.dependence.times
-        _, first, units = np.unique(splits.units[rows], True, True)
-        own = np.isin(np.arange(len(rows)), first)
+        units = np.unique(splits.units[rows], return_inverse=True)[1]
+        own = Identities(units, False).originals()
         periods = [
             np.unique(np.quantile(times[rows], np.arange(1, k) / k)).searchsorted(times[rows])
             for k in _PERIODS

@@ -134,8 +134,8 @@ def _ranked(column: np.ndarray, rng: np.random.Generator) -> _Ranks:
     probits, middles = np.zeros((2, len(column)))
     probits[rows] = ndtri((np.arange(len(rows)) + 0.5) / len(rows))
     ties = np.cumsum(np.diff(column[rows], prepend=-np.inf) > 0) - 1
-    middles[rows] = (np.bincount(ties, probits[rows]) / np.bincount(ties))[ties]
     counts = np.bincount(ties)
+    middles[rows] = (np.bincount(ties, probits[rows]) / counts)[ties]
     if _FEWEST_OWNERS <= len(counts) <= len(rows) / 2:
         # Such values are a group's own, and noise on each of its rows would average out.
         own = ~shared_among(column[rows][np.cumsum(counts) - 1], counts)

@@ -17,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from sqr_oc._data.columns import Columns
+from sqr_oc._data.copies import Identities
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._familiarity.hinges import Hinges
@@ -107,8 +108,7 @@ def _without_constrained(context: Context) -> Familiarity:
     """Certificates of the other columns, since a width may not depend on a constrained one."""
     columns, cells = context.rows.encoder.columns, context.rows.cells
     records = [replace(one, watched=False) if one.direction else one for one in columns]
-    own = np.zeros(len(cells), bool)
-    own[np.unique(context.copies, return_index=True)[1]] = True
+    own = Identities(context.copies, False).originals()
     return Familiarity.fit(
         cells, replace(columns, records=records), context.splits, own, context.rng
     )
