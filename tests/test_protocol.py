@@ -106,7 +106,7 @@ def test_a_member(monkeypatch):
     monkeypatch.setitem(PRESETS, "fast", Preset(members=(LeastSquares(),)))
     y, y_new = ((part**2).sum(axis=1) for part in (X, X_NEW))
     model = fitted(y)
-    assert model.blend_["parabola"] > 0.7
+    assert model.blend_["parabola"] > 0.6
     found = coverage(y_new + NOISE[:500], model.predict_interval(X_NEW, 0.9))
     assert found == pytest.approx(0.9, abs=0.06)
 

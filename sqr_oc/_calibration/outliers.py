@@ -84,7 +84,7 @@ class Outliers(Step):
         if held.earlier_steps or held.outliers is None:
             return held.earlier(cls)
         (low, high), _, y, weights = held.outliers
-        ends = blurred(y)
+        ends = blurred(np.unique(y))
         lower, upper = (
             RareValues.fit(held, sign * y, weights, sign * cut, sign) if np.isfinite(cut) else None
             for sign, cut in ((-1, low), (1, high))

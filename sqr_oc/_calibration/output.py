@@ -15,6 +15,8 @@ from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._calibration.protocol import Step
 from sqr_oc._calibration.strata import NO_STRATA, Conformal
 from sqr_oc._calibration.tails import Tails
+from sqr_oc._data.copies import Identities
+from sqr_oc._data.keys import mix
 from sqr_oc._features.rows import Inputs
 from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
@@ -130,7 +132,7 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
     if earlier:
         output = replace(earlier, predictor=predictor, conformal=None)
     if held.censored.any():
-        last = _last_shown(held.rows.targets().middle[:, 0], held.censored)
+        last = _last_shown(held.rows.targets().middle[:, 0], held.censored, held.splits.units)
         value = held.target.decode.forward(np.array([[last]])).item() if last < np.inf else last
         output.follow_up = FollowUp(value)
     if not len(held):
@@ -142,7 +144,7 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
     if not earlier:
         output.links = link_rows(low, high, held.index, held.splits, held.rng)
     if output.follow_up and held.censored.any():
-        output.follow_up.probit = _last_shown(np.where(censored, low, high), censored)
+        output.follow_up.probit = _last_shown(np.where(censored, low, high), censored, held.index)
     return Calibrated(output, held, limits)
 
 
@@ -151,7 +153,8 @@ def _censoring(left: np.ndarray, right: np.ndarray, censored: np.ndarray) -> np.
     return np.array([np.where(censored, right, left), np.where(censored, np.inf, right)])
 
 
-def _last_shown(values: np.ndarray, censored: np.ndarray) -> float:
+def _last_shown(values: np.ndarray, censored: np.ndarray, units: np.ndarray) -> float:
     """Where too few rows are left, unless the highest of them were all seen to their end."""
     top = np.argsort(values, kind="stable")[-4 * _AT_RISK :]
-    return float(blurred(values)[top[-_AT_RISK:][0]]) if censored[top].any() else np.inf
+    own = Identities(mix(units, np.unique(values, return_inverse=True)[1]), False).originals()
+    return float(blurred(values, own)[top[-_AT_RISK:][0]]) if censored[top].any() else np.inf

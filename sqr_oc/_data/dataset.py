@@ -1,11 +1,14 @@
 """The labelled rows of one call of `fit`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sqr_oc._data.columns import Columns
+from sqr_oc._data.copies import identify
 from sqr_oc._data.dependence import Dependence
 
 
@@ -48,3 +51,10 @@ class Dataset:
     def training(self) -> slice:
         """The rows before the validation rows."""
         return slice(len(self.kept))
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """Flags one of each set of copies among the training rows. The columns are measured."""
+        own = identify(self.columns, self.cells, rankdata(self.Y, "dense", axis=0)).originals()
+        own[len(self.kept) :] = False
+        return own

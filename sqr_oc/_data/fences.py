@@ -60,7 +60,7 @@ def holes_in(values: np.ndarray) -> tuple[Stretch, ...]:
     if counts.sum() < 2 * _FEWEST or len(distinct) < 2:
         return ()
     gaps = np.diff(distinct)
-    shared = shared_among(distinct, counts + 1)
+    shared = shared_among(distinct, counts)
     if len(distinct) <= _FEW_VALUES and shared.all():
         found = np.arange(len(gaps))
     elif len(gaps) > 2 * _BESIDE:

@@ -39,3 +39,9 @@ def soften(z: np.ndarray) -> np.ndarray:
     if not (inside != z).any():
         return z
     return inside + np.sign(z) * np.log1p(np.minimum(np.abs(z - inside), 1e300))
+
+
+def unsoften(z: np.ndarray) -> np.ndarray:
+    """The inverse of `soften`, for values up to about a thousand."""
+    inside = np.clip(z, -LINEAR_REACH, LINEAR_REACH)
+    return inside + np.sign(z) * np.expm1(np.minimum(np.abs(z - inside), 7))

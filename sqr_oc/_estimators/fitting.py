@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from sqr_oc._calibration.links import TargetLinks, link_targets
 from sqr_oc._calibration.output import Calibrated
 from sqr_oc._data.columns import Columns
-from sqr_oc._data.copies import identify
 from sqr_oc._data.copula import Copula
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.measure import measure
@@ -98,9 +96,7 @@ def _pooled(config: Config, data: Dataset, seed: int) -> Dataset:
     """With the labels that may be kept. Copies of a row count as one."""
     if not data.columns.categorical:
         return data
-    columns = _measured(data, None, np.random.default_rng(seed)).columns
-    own = identify(columns, data.cells, rankdata(data.Y, "dense", axis=0)).originals()
-    own[len(data.kept) :] = False
+    own = _measured(data, None, np.random.default_rng(seed)).originals
     y = config.task.summary(data.Y)
     columns, cells = pooled(data.columns, data.cells, y, own, config.fewest_rows)
     return replace(data, columns=columns, cells=cells)

@@ -175,7 +175,8 @@ class Plan:
             encoder = self.earlier.encoder
         else:
             reach, base = self.config.task.reach, self.config.base_estimator is not None
-            encoder = Encoder.fit(self.columns, data.cells, coded.middle, reach, base)
+            like = self.start.encoder if self.start else None
+            encoder = Encoder.fit(self.columns, data.cells, coded.middle, reach, base, like)
         rows = Rows(encoder, data.cells, coded, data.weights, self.targets, derived)
         if self.shards:
             return self.shards.encode(rows, self.identities.coarse)

@@ -1,10 +1,12 @@
 """Which models each `effort` tries. The settings were chosen on the tuning tables."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sqr_oc._models.gaussian_process import BayesianLinear, GaussianProcess
+from sqr_oc._models.bayesian_linear import BayesianLinear
+from sqr_oc._models.gaussian_process import GaussianProcess
 from sqr_oc._models.linked import GeneralisedLinear, LinkBoosting
 from sqr_oc._models.members import Boosting, QuantileForest, Ridge, errors_have_pattern
 from sqr_oc._models.trial import Member, Trial
@@ -29,9 +31,8 @@ def _small(trial: Trial) -> bool:
     return len(trial.rows) <= 300
 
 
-def _modest(trial: Trial) -> bool:
-    """With more rows, the networks learn what a Gaussian process would, and far sooner."""
-    return 300 < len(trial.rows) <= 1500
+def _not_small(trial: Trial) -> bool:
+    return _enough(trial) and not _small(trial)
 
 
 def _precise(trial: Trial) -> bool:
@@ -78,13 +79,14 @@ _CLASSES = {
 _STUMPY = {"learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 100, "max_bin": 63}
 _WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)
 _NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)
-_LONG = Growth(width=2, steps=2.5, may_mix=False)
+_LONG = Growth(width=2, steps=1.75, may_mix=False)
 _USEFUL = (_enough, errors_have_pattern)
-_BAYESIAN = (
-    GaussianProcess(0.7, when=(_small,), prior=10, least_gain=-np.inf),
-    BayesianLinear(0.25, when=(_small,), prior=5, least_gain=-np.inf),
-    GaussianProcess(when=(_modest,), least_gain=0.004),
+_SMOOTH = (
+    GaussianProcess(30, when=(_small,), prior=4.5, least_gain=-np.inf),
+    BayesianLinear(when=(_small,), prior=9, least_gain=-np.inf),
+    Ridge(when=(_not_small,)),
 )
+_LOCAL = GaussianProcess(when=(_not_small, errors_have_pattern), least_gain=0.003)
 
 PRESETS = {
     "fast": Preset(),
@@ -92,20 +94,20 @@ PRESETS = {
     # Several targets share the networks' steps but no trees, so they get quicker ones.
     "brisk": Preset(
         members=(
-            *_BAYESIAN,
-            Ridge(when=(_enough,)),
+            *_SMOOTH,
             Boosting(_BRISK, when=_USEFUL),
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
+            replace(_LOCAL, n_steps=45),
             QuantileForest(12, 32, when=_USEFUL),
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
         )
     ),
     "quantiles": Preset(
         members=(
-            *_BAYESIAN,
-            Ridge(when=(_enough,)),
+            *_SMOOTH,
             Boosting(when=_USEFUL),
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
+            _LOCAL,
             QuantileForest(24, 64, when=_USEFUL),
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
         )
@@ -114,6 +116,7 @@ PRESETS = {
         members=(
             GeneralisedLinear(prior=0.5, least_gain=-np.inf),
             LinkBoosting(_CLASSES, when=(_enough,), prior=0.5, least_gain=-np.inf),
+            GaussianProcess(60, when=(_enough,), least_gain=0.005),
         )
     ),
     # Nearly all of a rate's deviance is noise, so no gain would pass a test.
@@ -126,10 +129,10 @@ PRESETS = {
     "best_quantiles": Preset(
         Growth(members=2, whole=2),
         (
-            *_BAYESIAN,
-            Ridge(when=(_enough,)),
+            *_SMOOTH,
             Boosting(when=(_enough,)),
             Boosting(_EXACT, when=(_enough,)),
+            *[GaussianProcess(100, 256, when=(_not_small,), least_gain=0)] * 2,
             QuantileForest(96, 192, when=(_enough,)),
             Boosting(_SLOW, when=(_enough,)),
             # Held-out rows see single members, and so understate what one more ensemble adds.

@@ -14,6 +14,7 @@ from sqr_oc._features.cycles import Cyclic
 from sqr_oc._features.numbers import (
     BasePrediction,
     MissingIndicator,
+    PeriodicEmbedding,
     PiecewiseLinearEncoding,
     Standardised,
 )
@@ -33,6 +34,7 @@ ENCODERS: list[type[ColumnEncoder]] = [
     RandomEffects,
     Cyclic,
     TextFeatures,
+    PeriodicEmbedding,
 ]
 
 
@@ -47,10 +49,20 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, columns: Columns, cells: np.ndarray, targets: np.ndarray, reach: float, base: bool
+        cls,
+        columns: Columns,
+        cells: np.ndarray,
+        targets: np.ndarray,
+        reach: float,
+        base: bool,
+        like: "Encoder | None" = None,
     ) -> "Encoder":
-        """The supervised parts know nothing until `plus` gives them rows."""
-        parts = [kind.fit(columns, cells, targets) for kind in ENCODERS]
+        """The supervised parts know nothing until `plus` gives them rows.
+
+        A network that resumes needs the kinds of feature that its encoder `like` has.
+        """
+        kinds = [kind for kind in ENCODERS if not like or kind in map(type, like.parts)]
+        parts = [kind.fit(columns, cells, targets) for kind in kinds]
         return cls(columns, parts + [BasePrediction(columns, targets.shape[1])] * base, reach)
 
     @cached_property
@@ -90,8 +102,15 @@ class Encoder:
 
     @property
     def unbinned(self) -> np.ndarray:
-        """Flags the features for models other than networks: no bins, and none that are idle."""
-        return (self.kinds != "bin") & ~self.idle
+        """Flags the features for models other than networks: no embeddings, and none idle."""
+        return ~np.isin(self.kinds, ["bin", "wave"]) & ~self.idle
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The numbers of the `unbinned` features, less the means of categories with indicators."""
+        shown = [0 < one.n_categories == len(one.indicators) for one in self.columns]
+        repeated = (self.kinds == "mean") & np.array([*shown, False])[self.owners]
+        return np.flatnonzero(self.unbinned & ~repeated)
 
     @property
     def signs(self) -> tuple[int, ...]:

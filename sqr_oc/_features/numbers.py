@@ -10,6 +10,8 @@ import numpy as np
 from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
 
+_FREQUENCIES, _HEIGHT, _FEWEST_EDGES = (2.0, 4.0), 0.3, 6  # set on the tuning tables
+
 
 @saved_as("standardised_encoder", keeps="nothing")
 @dataclass
@@ -78,6 +80,43 @@ class PiecewiseLinearEncoding(ColumnEncoder):
         ]
         inputs, gain, shift = np.array(bins).reshape(-1, 3).T
         return inputs.astype(int), self.height * gain, self.height * shift
+
+
+@saved_as("periodic_encoder", keeps="nothing")
+@dataclass
+class PeriodicEmbedding(ColumnEncoder):
+    """Sines and cosines of each finely graded number (Gorishniy et al., 2022).
+
+    A bin is the same for all the values beyond it. These tell regions of a column apart, which
+    lets a small network learn how columns interact within them.
+    """
+
+    kind = "wave"
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        graded = [len(one.edges) > _FEWEST_EDGES and not one.direction for one in self.columns]
+        return np.flatnonzero(graded).repeat(2 * len(_FREQUENCIES))
+
+    def own_gates(self) -> tuple[np.ndarray, int]:
+        return self.owners, len(self.columns)
+
+    def transform(self, cells: Cells) -> Any:
+        inputs, ends, frequencies, phases = self._waves
+        found = np.clip(cells.standardised[:, inputs], *ends.astype(cells.dtype))
+        found *= frequencies.astype(cells.dtype)
+        found += phases.astype(cells.dtype)
+        found = np.sin(found, out=found)
+        found *= _HEIGHT
+        return found
+
+    @cached_property
+    def _waves(self) -> tuple[np.ndarray, ...]:
+        """Each feature's input among the standardised values, its range, frequency and phase."""
+        inputs = Standardised(self.columns).owners.searchsorted(self.owners)
+        frequencies, phases = np.repeat(_FREQUENCIES, 2), [0, np.pi / 2]
+        ends = np.array([[self.columns[j].edges[i] for j in self.owners] for i in (0, -1)])
+        return inputs, ends, np.resize(frequencies, len(inputs)), np.resize(phases, len(inputs))
 
 
 @saved_as("base_prediction_encoder", keeps="nothing")

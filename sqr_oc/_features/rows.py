@@ -7,6 +7,7 @@ import numpy as np
 
 from sqr_oc._data.splits import Split, Splits
 from sqr_oc._features.encoder import Encoder
+from sqr_oc._support.chunks import by_chunks
 from sqr_oc._targets.coding import Coded, TargetCoding
 
 
@@ -53,6 +54,15 @@ class Rows:
         """A model's input for these rows."""
         cross_fitted = None if self.cross_fitted is None else self.cross_fitted[index]
         return self.encoder.transform(*self.inputs.take(index), cross_fitted, dtype)
+
+    def inputs_of(self, used: np.ndarray, index: np.ndarray) -> np.ndarray:
+        """Some features of some rows, in float32. The others are never all held at once."""
+        found = by_chunks(
+            lambda part: self.features(index[part], np.float32)[:, used],
+            len(index),
+            len(self.encoder.gates),
+        )
+        return np.ascontiguousarray(found)
 
     def targets(self) -> Coded:
         """The targets to learn: all of them, or one."""

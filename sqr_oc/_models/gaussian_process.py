@@ -1,220 +1,234 @@
-"""Bayesian members for small tables: a linear model, and a Gaussian process that stores no row."""
+"""A Gaussian process with a learned metric, as a mixture of local experts.
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+Each expert learns from the rows around its centre, so time and memory grow in proportion to the
+rows. Its mean is a weighted sum of kernels at inducing points (the subset of regressors). These are
+microaggregates, each the mean of three near rows. If rows may be stored, they are the rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
-from scipy.optimize import minimize
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import minimize_scalar
 
+from sqr_oc._data.keys import mix
 from sqr_oc._features.rows import Rows
+from sqr_oc._models.kernel import Kernel, KernelFamily, materns, squared_distances
 from sqr_oc._models.trial import Candidate, Member, Trial, values_of
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.arrays import is_traced
+from sqr_oc._support.chunks import by_chunks
 from sqr_oc._support.masking import secret_rng, stand_ins
+from sqr_oc._support.microaggregation import balanced_cells, microaggregates
 
-_MOST_FEATURES, _FITTED_ROWS, _POINTS, _ITERATIONS = 150, 200, 192, 25
-# Normal priors, as (mean, standard deviation), on the logarithms of the kernel's linear variance,
-# smooth variance, noise variance and overall inverse length. Set on the small tuning tables.
-_PRIORS = np.array([(0.0, 1.5), (0.0, 2.5), (-2.0, 2.0), (-0.7, 1.0)])
-# Exact weights give the targets of known rows, so they get this share of a draw from the posterior.
-_DRAWN = 0.25
-_JITTER = 1e-14  # of a matrix's trace: more than rounding can take off an eigenvalue
+_MOST_DIMENSIONS = 200
+# The rows nearest to an expert's centre, and the most that it learns from with its neighbours'.
+_CELL, _MOST_ROWS = 220, 900
+_TARGET_NOISE = 0.3  # of the usual error: what keeps the weights from giving known rows' targets
 
 
-class Kernel(NamedTuple):
-    """linear * (u . v) + smooth * Matern(|u - v|), where u and v are features times `scales`.
-
-    A constant of 1 is added for the unknown mean.
-    """
-
-    linear: float
-    smooth: float
-    noise: float
-    scales: np.ndarray
-
-
-@saved_as("gaussian_process", keeps="masked")
+@saved_as("local_expert", keeps="masked")
 @dataclass
-class Posterior:
-    """The posterior at inducing points that are random draws, and no rows (FITC)."""
+class Expert:
+    """The posterior mean near one centre."""
+
+    points: np.ndarray  # (m, dimensions)
+    weights: np.ndarray  # (m, outputs)
+    line: np.ndarray  # (dimensions + 1, outputs)
+
+    def mean(self, U: Any, roughness: float) -> Any:
+        """`(n, outputs)`."""
+        near = materns(squared_distances(U, self._points), roughness)
+        return near @ self.weights + U @ self.line[:-1] + self.line[-1]
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return self.points.astype(float)
+
+
+@saved_as("local_experts", keeps="masked")
+@dataclass
+class LocalExperts:
+    """Gives each row the mean of its two nearest experts, with weights that never jump."""
 
     inputs: np.ndarray  # the features that it reads
-    centre: np.ndarray
-    scales: np.ndarray
-    noise: float  # a variance
-    points: np.ndarray
-    weights: np.ndarray  # (basis, 1): from the basis to the mean
-    factor: np.ndarray  # (basis, basis): to the root of the mean's variance
-    knots: np.ndarray
+    metric: np.ndarray
+    roughness: float
+    centres: np.ndarray
+    experts: list[Expert]
 
     @property
     def row_cost(self) -> int:
         """About how many numbers a row needs at once."""
-        return len(self.weights)
-
-    def basis(self, features: np.ndarray) -> Any:
-        """Each row's scaled features, a constant, and its kernel with each inducing point."""
-        U = (features[:, self.inputs] - self.centre) * self.scales
-        near = [_matern(_distances(U, self.points))] if len(self.points) else []
-        return np.hstack([U, np.zeros_like(U[:, :1]) + 1, *near])
+        return max(len(self.centres), len(self.experts[0].points) // len(self.centres), 1)
 
     def values(self, features: np.ndarray) -> np.ndarray:
-        """The quantiles at the knots."""
-        basis = self.basis(features)
-        doubt = np.square(basis @ self.factor).sum(axis=1, keepdims=True)
-        return basis @ self.weights + np.sqrt(doubt + self.noise) * self.knots
+        """`(n, outputs)`."""
+        U = features[:, self.inputs] @ self.metric
+        if len(self.experts) == 1:
+            return self.experts[0].mean(U, self.roughness)
+        gates = _gates(U, self.centres)
+        if is_traced(U):  # a graph cannot skip the experts whose weight is 0
+            means = (one.mean(U, self.roughness) for one in self.experts)
+            return sum((gates[:, [i]] * mean for i, mean in enumerate(means)), np.zeros(1))
+        total = np.zeros((len(U), self.experts[0].weights.shape[1]))
+        for expert, gate in zip(self.experts, gates.T, strict=True):
+            if len(rows := gate.nonzero()[0]):
+                total[rows] += gate[rows, None] * expert.mean(U[rows], self.roughness)
+        return total
+
+
+def _gates(U: Any, centres: np.ndarray) -> Any:
+    """Weights `(n, centres)` that fall to 0 as a centre leaves a row's two nearest."""
+    squares = squared_distances(U, centres)
+    gates = np.maximum(np.sort(squares)[:, [2]] + 1e-9 - squares, 0.0)
+    return gates / gates.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
 class GaussianProcess(Member):
-    """Each split finds its own hyperparameters, and the model of all rows takes their mean."""
+    """Each split learns its own kernel, and the model of all rows takes their mean parameters."""
 
-    spread: float = 1.0  # of the prior on how much the columns' log relevances differ
+    n_steps: int = 90
+    batch_size: int = 160
 
     name = "gaussian_process"
-    is_smooth = True
 
     def supports(self, trial: Trial) -> bool:
-        return super().supports(trial) and 0 < len(_inputs(trial.rows)) <= _MOST_FEATURES
+        width = KernelFamily.of(trial.rows.encoder).width
+        return 0 < width <= _MOST_DIMENSIONS and (bool(trial.family) or super().supports(trial))
 
     def propose(self, trial: Trial) -> Candidate:
-        rows, inputs, found = trial.rows, _inputs(trial.rows), []
-        features, y = rows.features(slice(None)), rows.targets().middle[:, 0].clip(-6, 6)
-        X = features[:, inputs] - features[:, inputs].mean(axis=0)
-        columns = np.unique(rows.encoder.gates[inputs], return_inverse=True)[1]
+        rows, kernels = trial.rows, KernelFamily.of(trial.rows.encoder)
+        own, weights = trial.grower.distinct(trial.splits.learned, trial.rng)
+        index, found = trial.grower.index[own], []
+        X = rows.inputs_of(kernels.inputs, index)
+        Y = rows.targets().middle[index].clip(-6, 6)
+        Y = Y / (Y.std() + 1e-9) if trial.family else Y
 
-        def posterior(train: np.ndarray, logs: np.ndarray, masked: bool = False) -> Posterior:
-            kernel = _kernel(logs, columns, self.is_smooth)
-            given = features[train], y[train], rows.weights[train]
-            return _conditioned(kernel, inputs, *given, trial, masked)
+        def judged(train: np.ndarray, held: Rows, rng: np.random.Generator) -> Any:
+            trial.schedule.check()
+            own = train[index]
+            parameters = kernels.fit(X[own], Y[own], self.n_steps, self.batch_size, rng)
+            given = X[own], X[own], Y[own], weights[own]
+            return parameters, values_of(_fitted(kernels, parameters, *given, trial, rng), held)
 
-        def judged(train: np.ndarray, held: Rows) -> np.ndarray:
-            own = np.flatnonzero(train)
-            own = own[sample_rows(len(own), _FITTED_ROWS, trial.rng)]
-            found.append(self._hyperparameters(X[own], y[own], columns))
-            return values_of(posterior(train, found[-1]), held)
+        def held_out() -> Any:
+            rngs = trial.rng.spawn(len(trial.tests))
+            tests = [(*test, rng) for test, rng in zip(trial.tests, rngs, strict=True)]
+            for parameters, values in trial.schedule.map(judged, tests):
+                found.append(parameters)
+                yield values
 
-        held_out = (judged(train, held) for train, held in trial.tests)
-        learned, masked = trial.splits.learned, trial.fewest_rows > 1
-        return Candidate(held_out, lambda: posterior(learned, np.mean(found, axis=0), masked))
+        def final(factor: float = 1.0) -> LocalExperts:
+            shown, noisy = X, Y
+            if trial.fewest_rows > 1:
+                shown = _masked(rows, index).inputs_of(kernels.inputs, np.arange(len(index)))
+                error = 0.5 if trial.family else 1.5 * trial.usual_error
+                noisy = Y + secret_rng(np.c_[Y, X]).normal(0, _TARGET_NOISE * error, Y.shape)
+            given = X, shown, factor * noisy, weights
+            return _fitted(kernels, np.mean(found, axis=0), *given, trial, trial.rng)
 
-    def _hyperparameters(self, X: np.ndarray, y: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Their logarithms, at the mode of the marginal likelihood times the priors."""
-        means, deviations = np.r_[_PRIORS, [(0, self.spread)] * (columns.max() + 1)].T
-
-        def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-            kernel = _kernel(means + deviations * z, columns, self.is_smooth)
-            value, by_variance, by_scale = _negative_log_evidence(kernel, X, y)
-            slopes = np.r_[by_variance, by_scale.sum(), np.bincount(columns, by_scale)]
-            return value + z @ z / 2, deviations * slopes + z
-
-        options = {"maxiter": _ITERATIONS, "ftol": 1e-4}
-        bounds = [(-3.5, 3.5)] * len(means)
-        found = minimize(loss, 0 * means, jac=True, bounds=bounds, options=options)
-        return means + deviations * found.x
-
-
-@dataclass(frozen=True)
-class BayesianLinear(GaussianProcess):
-    """The same without the smooth part: ridge regression with a relevance for each column."""
-
-    name = "linear"
-    is_smooth = False
+        if not trial.family:
+            return Candidate(held_out(), final)
+        # The classes' indicators were regressed on, and a multiple of that serves as their logits.
+        values, family, stacker = np.concatenate([*held_out()]), trial.family, trial.stacker
+        factor = minimize_scalar(
+            lambda factor: stacker.weights @ family.deviance(factor * values, stacker.y)[0],
+            bounds=(0, 10),
+        ).x
+        return Candidate([factor * values], lambda: final(factor))
 
 
-def _inputs(rows: Rows) -> np.ndarray:
-    """No bins, and a label's mean only where it has no indicator."""
-    encoder = rows.encoder
-    shown = [0 < one.n_categories == len(one.indicators) for one in encoder.columns]
-    repeated = (encoder.kinds == "mean") & np.array([*shown, False])[encoder.owners]
-    return np.flatnonzero(encoder.unbinned & ~repeated)
+def _masked(rows: Rows, index: np.ndarray) -> Rows:
+    """These rows, with stand-ins for their cells."""
+    cells = stand_ins(rows.cells[index], rows.encoder.columns.categorical)[:, 0]
+    cross_fitted = None if rows.cross_fitted is None else rows.cross_fitted[index]
+    derived = rows.inputs.take(index).derived
+    return replace(rows, cells=cells, derived=derived, cross_fitted=cross_fitted)
 
 
-def _kernel(logs: np.ndarray, columns: np.ndarray, is_smooth: bool) -> Kernel:
-    linear, smooth, noise, scale = np.exp(logs[:4])
-    scales = scale * np.exp(logs[4:])[columns] / np.sqrt(columns.max() + 1)
-    return Kernel(linear, smooth * is_smooth, noise, scales)
-
-
-def _distances(U: Any, V: np.ndarray) -> Any:
-    """Times the root of 5, as Matern's kernel takes them."""
-    squares = np.square(U).sum(axis=1, keepdims=True) + np.square(V).sum(axis=1) - 2 * U @ V.T
-    return np.sqrt(5 * np.maximum(squares, 0.0))
-
-
-def _matern(r: Any) -> Any:
-    return (1 + r + r * r / 3) * np.exp(-r)
-
-
-def _negative_log_evidence(
-    kernel: Kernel, X: np.ndarray, y: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """With its slopes in the log variances and log scales (Rasmussen and Williams, eq. 5.9)."""
-    U = X * kernel.scales
-    straight = kernel.linear * U @ U.T
-    r = _distances(U, U) if kernel.smooth else np.zeros((1, 1))
-    decay = kernel.smooth * np.exp(-r)
-    curved = (1 + r + r * r / 3) * decay
-    jitter = _JITTER * (1 + straight.trace() + kernel.smooth * np.square(U).sum())
-    factor = cho_factor(
-        1 + straight + curved + (kernel.noise + jitter) * np.eye(len(y)), lower=True
+def _fitted(
+    kernels: KernelFamily,
+    parameters: np.ndarray,
+    X: np.ndarray,
+    shown: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    trial: Trial,
+    rng: np.random.Generator,
+) -> LocalExperts:
+    """The experts of these rows. Their points are made from the rows as they may be `shown`."""
+    kernel, exact = kernels.kernel(parameters), trial.fewest_rows == 1
+    U = X @ kernel.metric
+    points = U if exact else (shown @ kernel.metric)[microaggregates(U, rng)].mean(axis=1)
+    points = points.astype(np.float32)
+    cells = balanced_cells(points, 1 if len(U) <= _MOST_ROWS else len(U) // _CELL)
+    centres = np.unique([points[cell].mean(axis=0) for cell in cells], axis=0).astype(float)
+    most_points = _MOST_ROWS * len(points) // len(U) + 1
+    # Rows that repeat can leave a centre with none of its own.
+    used = np.flatnonzero([len(own) for own in _nearby(points, centres, most_points)])
+    centres, experts = centres[used if len(used) > 2 else used[:1]], []
+    of_rows = _nearby(U, centres, _MOST_ROWS)
+    of_points = of_rows if exact else _nearby(points, centres, most_points)
+    for near, inducing in zip(of_rows, of_points, strict=True):
+        trial.schedule.check()
+        given = (points[near], None) if exact else (_with_midpoints(points[inducing]), U[near])
+        experts.append(_conditioned(kernel, *given, Y[near], weights[near]))
+    return LocalExperts(
+        kernels.inputs, kernel.metric, kernel.rough / kernel.smooth, centres, experts
     )
-    alpha, inverse = cho_solve(factor, y), np.tril(lapack.dpotri(*factor)[0])
-    W = (inverse + np.tril(inverse, -1).T - np.outer(alpha, alpha)) / 2
-    by_variance = np.array([np.vdot(W, straight), np.sum(W * curved), kernel.noise * W.trace()])
-    G = W * (5 / 3 * (1 + r) * decay)
-    by_scale = 2 * np.sum(U * ((kernel.linear * W + G) @ U), axis=0) - 2 * G.sum(axis=0) @ U**2
-    return y @ alpha / 2 + np.log(factor[0].diagonal()).sum(), by_variance, by_scale
+
+
+def _with_midpoints(points: np.ndarray) -> np.ndarray:
+    """With one more halfway to each point's nearest. Those add detail, and show no more rows."""
+    squares = squared_distances(points - points[0], points - points[0])
+    np.fill_diagonal(squares, np.inf)
+    pairs = np.sort(np.c_[np.arange(len(points)), squares.argmin(axis=1)])
+    return np.unique(np.r_[points, points[pairs].mean(axis=1)], axis=0)
+
+
+def _nearby(U: np.ndarray, centres: np.ndarray, most: int) -> list[np.ndarray]:
+    """For each centre, the rows that have it among their three nearest.
+
+    Of more than `most`, it takes a sample, and first of those that it will predict.
+    """
+
+    def nearest(rows: slice) -> np.ndarray:
+        return np.argsort(squared_distances(U[rows], centres))[:, :3]
+
+    which = by_chunks(nearest, len(U), len(centres))
+    rows, ranks = np.indices(which.shape).reshape(2, -1)
+    order = np.lexsort((mix(rows), ranks == 2, which.ravel()))
+    starts = which.ravel()[order].searchsorted(np.arange(1, len(centres)))
+    return [own[:most] for own in np.split(rows[order], starts)]
 
 
 def _conditioned(
-    kernel: Kernel,
-    inputs: np.ndarray,
-    features: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    trial: Trial,
-    masked: bool,
-) -> Posterior:
-    """Bayesian linear regression on the basis, whitened so that its prior is the kernel's.
-
-    If `masked`, the points and the variance come from stand-ins for the rows.
-    """
-    width, others = len(inputs), features
-    if masked:
-        made = stand_ins(features[:, inputs], least=2 * (_POINTS + width)).reshape(-1, width)
-        others = np.zeros((len(made), features.shape[1]))
-        others[:, inputs] = made
-    centre = others[:, inputs].mean(axis=0)
-    U = (others[:, inputs] - centre) * kernel.scales
-    covariance = U.T @ U / len(U)
-    root = np.linalg.cholesky(covariance + np.diag(0.1 * covariance.diagonal() + 1e-12))
-    points = trial.rng.standard_normal((_POINTS * bool(kernel.smooth), width)) @ root.T
-    whitener = np.diag(np.r_[[np.sqrt(kernel.linear)] * width, 1.0, np.zeros(len(points))])
-    if len(points):
-        near = np.linalg.cholesky(_matern(_distances(points, points)) + 1e-7 * np.eye(_POINTS))
-        inverse = solve_triangular(near, np.eye(_POINTS), lower=True)
-        whitener[width + 1 :, width + 1 :] = np.sqrt(kernel.smooth) * inverse.T
-    found = Posterior(inputs, centre, kernel.scales, float(kernel.noise), points, y, y, trial.knots)
-
-    def conditioned(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        B = found.basis(rows) @ whitener
-        # What the inducing points miss of the process counts as noise.
-        missed = (kernel.smooth - np.square(B[:, width + 1 :]).sum(axis=1)).clip(min=0)
-        weighted = B.T * (weights / (kernel.noise + missed))
-        gram = weighted @ B
-        root = np.linalg.cholesky(gram + (1 + _JITTER * gram.trace()) * np.eye(len(gram)))
-        return root, weighted, float(missed.mean())
-
-    precision, weighted, missed = conditioned(features, weights)
-    mean = cho_solve((precision, True), weighted @ y)
-    if masked:
-        if len(y) < 2 * len(mean):
-            draw = secret_rng(np.c_[y, features]).standard_normal(len(mean))
-            mean += _DRAWN * solve_triangular(precision.T, draw)
-        k = len(others) // len(y)
-        precision = conditioned(others, np.repeat(weights / k, k))[0]
-    found.factor = solve_triangular(precision, whitener.T, lower=True).T
-    found.weights, found.noise = whitener @ mean[:, None], found.noise + missed
-    return found
+    kernel: Kernel, points: np.ndarray, U: np.ndarray | None, Y: np.ndarray, weights: np.ndarray
+) -> Expert:
+    """The posterior mean given rows U with targets Y. Without U, the points are the rows."""
+    centre = points.mean(axis=0, dtype=float)
+    V, roots = points - centre, np.sqrt(weights)[:, None]
+    line = np.c_[np.sqrt(kernel.linear) * V, np.ones(len(V))]
+    prior = kernel.smooth * materns(squared_distances(V, V), kernel.rough / kernel.smooth)
+    if U is None:
+        system = (prior + line @ line.T) * roots * roots.T
+        system.flat[:: len(V) + 1] += kernel.noise
+        near = roots * cho_solve(cho_factor(system.T, overwrite_a=True), roots * Y)
+        slopes = line.T @ near
+    else:
+        U = U - centre
+        near = kernel.smooth * materns(squared_distances(U, V), kernel.rough / kernel.smooth)
+        basis = roots * np.c_[near, np.sqrt(kernel.linear) * U, np.ones(len(U))]
+        system = basis.T @ basis
+        system[: len(V), : len(V)] += kernel.noise * prior
+        system.flat[:: len(system) + 1] += 1e-13 * system.trace() + kernel.noise * (
+            np.arange(len(system)) >= len(V)
+        )
+        solved = cho_solve(cho_factor(system.T, overwrite_a=True), basis.T @ (roots * Y))
+        near, slopes = solved[: len(V)], solved[len(V) :]
+    slopes, constant = np.sqrt(kernel.linear) * slopes[:-1], slopes[-1]
+    return Expert(points, kernel.smooth * near, np.vstack([slopes, constant - centre @ slopes]))

@@ -14,7 +14,7 @@ from sklearn.tree import ExtraTreeRegressor
 from sqr_oc._data.copies import content_keys
 from sqr_oc._features.rows import Rows
 from sqr_oc._models.trees import Boosted, Forest, Tree, Trees
-from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.chunks import sample_rows
 from sqr_oc._support.masking import FEWEST_ROWS, secret_rng, stand_ins
 from sqr_oc._support.schedule import Schedule
 
@@ -61,7 +61,7 @@ class Grower:
     @cached_property
     def X(self) -> np.ndarray:
         """Their inputs."""
-        return self._read(self.rows, self.index)
+        return self.rows.inputs_of(self.inputs, self.index)
 
     @cached_property
     def rotation(self) -> np.ndarray:
@@ -92,7 +92,7 @@ class Grower:
 
         Gives the values there, and the booster.
         """
-        X = self._read(judge, np.arange(len(judge)))
+        X = judge.inputs_of(self.inputs, np.arange(len(judge)))
         booster = self._train(train, y, (X, y_judge, judge.weights), **settings)
         return booster.predict(X, raw_score=True, num_threads=1).reshape(len(X), -1), booster
 
@@ -117,7 +117,7 @@ class Grower:
     def random_trees(self, train: np.ndarray, numbers: range) -> list[Any]:
         """Extremely randomised trees (Geurts et al., 2006). Each number seeds one."""
         rng = np.random.default_rng([self.seed, int(train.sum()), numbers.start])
-        own, weights = self._distinct(train, rng)
+        own, weights = self.distinct(train, rng)
         X = np.asfortranarray(self._rotated(self.X[own]))
         y = self.rows.targets().take((self.index[own], 0)).jittered(rng).clip(-6, 6)
 
@@ -154,7 +154,7 @@ class Grower:
 
     def centres(self, grown: list[Any], rows: Rows) -> np.ndarray:
         """The mean `(n, 1)` of the trees' leaves for these rows."""
-        X = self._rotated(self._read(rows, np.arange(len(rows))))
+        X = self._rotated(rows.inputs_of(self.inputs, np.arange(len(rows))))
         return np.mean([tree.predict(X) for tree in grown], axis=0)
 
     def _secret_rng(self) -> np.random.Generator:
@@ -165,7 +165,7 @@ class Grower:
         y = self.rows.targets().middle[self.index[:_MASKED_ROWS]]
         return secret_rng(np.c_[y, self.X[:_MASKED_ROWS]]).integers(2**63, size=2)
 
-    def _distinct(
+    def distinct(
         self, train: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """One of each set of equal training rows, and the sets' weights: copies fill no leaf."""
@@ -227,14 +227,6 @@ class Grower:
             keep_training_booster=True,  # or it is written to text and read back
             callbacks=[stop, watch_time] if held else [watch_time],
         )
-
-    def _read(self, rows: Rows, index: np.ndarray) -> np.ndarray:
-        found = by_chunks(
-            lambda part: rows.features(index[part], np.float32)[:, self.inputs],
-            len(index),
-            len(rows.encoder.gates),
-        )
-        return np.ascontiguousarray(found)
 
 
 def _redraw_thresholds(

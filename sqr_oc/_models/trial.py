@@ -130,7 +130,8 @@ class Member(ABC):
 
     def supports(self, trial: Trial) -> bool:
         """Censored and two-valued targets have no exact values for most models to learn."""
-        return trial.rows.codings[0].by_pinball and bool(trial.stacker.y.std())
+        coding = trial.rows.codings[0]
+        return coding.by_pinball and not coding.is_constant and bool(trial.stacker.y.std())
 
     @abstractmethod
     def propose(self, trial: Trial) -> Candidate:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
+from sqr_oc._support.chunks import by_chunks
+
 FEWEST_ROWS = 3  # on which a stored label, value, leaf or group must rest
 # Values that enough rows share are nobody's own if they are this few, lie on a grid of this many
 # steps, or recur this many times as often as the usual value does.
@@ -151,9 +153,12 @@ def _nearest(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The numbers of each row's nearest others."""
     rows, others = rows[:, :_MOST_COLUMNS], others[:, :_MOST_COLUMNS]
     count = min(_NEIGHBOURS, len(others))
-    return np.argpartition(np.square(others).sum(axis=1) / 2 - rows @ others.T, count - 1)[
-        :, :count
-    ]
+    halves = np.square(others).sum(axis=1) / 2
+    return by_chunks(
+        lambda part: np.argpartition(halves - rows[part] @ others.T, count - 1)[:, :count],
+        len(rows),
+        len(others),
+    )
 
 
 def _local_draws(

@@ -46,9 +46,10 @@ class Regression(Task):
     def codings(
         self, data: Dataset, calibrate: bool, rng: np.random.Generator
     ) -> list[TargetCoding]:
-        rows, times = data.training, data.dependence.times
+        """Copies count once, or a row's own target could pass for a value that many share."""
+        rows, times = _without_copies(data), data.dependence.times
         # A warp is chosen for what X leaves of y, so what a text explains must not pass for noise.
-        cells, times = with_texts_read(data), None if times is None else times[rows]
+        cells, times = with_texts_read(data)[rows], None if times is None else times[rows]
         pairs = zip(data.Y[rows].T, data.censored[rows].T, strict=True)
         return [TargetCoding.of(y, censored, cells, rng, times) for y, censored in pairs]
 
@@ -81,7 +82,8 @@ class Normal(Regression):
     def codings(
         self, data: Dataset, calibrate: bool, rng: np.random.Generator
     ) -> list[TargetCoding]:
-        found = map(TargetCoding.plain, data.Y[data.training].T, data.censored[data.training].T)
+        rows = _without_copies(data)
+        found = map(TargetCoding.plain, data.Y[rows].T, data.censored[rows].T)
         # Without a span nothing tapers the far tail, so under a log this is exactly log-normal.
         return [one if calibrate else replace(one, span=None) for one in found]
 
@@ -91,6 +93,12 @@ class Normal(Regression):
         if not calibrate:
             found.output.predictor.uncertainty = Uncertainty(held.uncertainty.scale)
         return found
+
+
+def _without_copies(data: Dataset) -> np.ndarray | slice:
+    """The training rows, with one of each set of copies."""
+    own = data.originals[data.training]
+    return data.training if own.all() else np.flatnonzero(own)
 
 
 def _residuals(

@@ -109,7 +109,7 @@ def resolve(
         batch_size = 128 if n_rows < _MEDIUM else 192 if n_rows < _LARGE else 512
     steps_an_epoch = math.ceil(n_rows / batch_size)
     if parameters.max_iter is None:
-        steps = min(650 + n_rows // 50, 1200) if n_rows < _LARGE else 1000 + n_rows // 1000
+        steps = min(650 + n_rows // 30, 1800) if n_rows < _LARGE else 1000 + n_rows // 1000
         # A small batch among many rows must not be learned by heart.
         steps = min(steps, max(n_rows, steps * n_rows // n_seen))
     else:

@@ -17,6 +17,8 @@ from sqr_oc._uncertainty.protocol import Effect, Reading, Term
 # Distances are in units of the column's range. The limits keep one wild cell from carrying a
 # prediction, or its spread, arbitrarily far.
 _FOLLOWED, _FURTHEST = 0.5, 12.0
+# A long-tailed column's next values are expected further out: by about what its outer values span.
+_TAIL_SPANS = 3.0
 _MARKS = np.array([0, 0.12, 0.3, 0.5, 0.7, 0.88, 1])  # among the column's distinct values
 # A trend that goes straight on then stays within the 90% interval, which needs 1 / 1.645.
 _DOUBT, _NEAR = 0.7, 0.3
@@ -34,6 +36,7 @@ class Extrapolation(Term):
     columns: np.ndarray
     ends: np.ndarray
     units: np.ndarray  # the range, negative at a lower end
+    followed: np.ndarray  # the distance beyond which the trend stops
     slopes: np.ndarray  # (ends, outputs), outwards
     variances: np.ndarray  # (2, ends, 1): of the slope, and of the walk over a unit
     noise: float  # a usual row's standard deviation, or inf if that must not grow
@@ -47,22 +50,22 @@ class Extrapolation(Term):
             column = encoder.columns[j]
             if not 0 < (span := column.high - column.low) < np.inf:
                 continue
-            for end, unit, (slope, variance, walk) in zip(
+            for end, unit, (followed, slope, variance, walk) in zip(
                 (column.low, column.high), (-span, span), _measure(context, j), strict=True
             ):
                 if j in timed and (unit > 0 or j != timed[0]):
                     continue
                 # A growing spread would turn some quantile back against a constraint.
                 variances = np.array([variance + _UNSEEN * noise, walk]) * (not column.direction)
-                found.append((j, end, unit, *variances))
+                found.append((j, end, unit, followed, *variances))
                 slopes.append(slope * (not encoder.reach))  # or the model goes on by itself
         if not found:
             return None
-        columns, ends, units, *rest = np.array(found).T
+        columns, ends, units, followed, *rest = np.array(found).T
         deviation = np.inf if context.constrained.any() else np.sqrt(noise)
         variances = np.array(rest)[..., None]
         return context.including(
-            cls(columns.astype(int), ends, units, np.array(slopes), variances, deviation)
+            cls(columns.astype(int), ends, units, followed, np.array(slopes), variances, deviation)
         )
 
     def apply(self, effect: Effect, rows: Reading) -> Effect:
@@ -71,7 +74,7 @@ class Extrapolation(Term):
         if not (outside := distance > 0).any():
             return effect
         distance = np.minimum(np.where(outside, distance, 0.0), _FURTHEST)
-        shift = rows.scale.linear_in_y(np.minimum(distance, _FOLLOWED) @ self.slopes)
+        shift = rows.scale.linear_in_y(np.minimum(distance, self.followed) @ self.slopes)
         # Near the end a trend is trusted more than further out.
         doubted, (of_slopes, of_walks) = np.square(distance) / (distance + _NEAR), self.variances
         variance = np.square(doubted) @ of_slopes + np.minimum(distance, 1) @ of_walks
@@ -80,8 +83,8 @@ class Extrapolation(Term):
         return effect.plus(shift, epistemic=variance)._replace(factor=factor)
 
 
-def _measure(context: Context, j: int) -> list[tuple[np.ndarray, float, float]]:
-    """At each end: the outward slopes, their variance, and the walk's."""
+def _measure(context: Context, j: int) -> list[tuple[float, np.ndarray, float, float]]:
+    """At each end: how far to follow it, the outward slopes, their variance, and the walk's."""
     column = context.rows.encoder.columns[j]
     low, high = column.low, column.high
     known = context.sample[~np.isnan(context.sample[:, j]), j].clip(low, high)
@@ -98,5 +101,6 @@ def _measure(context: Context, j: int) -> list[tuple[np.ndarray, float, float]]:
         steady = np.sign(far) * np.clip(abs(far), abs(near), 1.5 * abs(near)) * (near * far > 0)
         square = max(min(np.mean(outer**2), 4 * np.mean(inner**2)), np.mean(steady**2))
         rough = np.square(rises - runs * rises.sum(axis=0) / runs.sum()).sum(axis=0).mean()
-        found.append((steady, _DOUBT**2 * square, rough / runs.sum()))
+        followed = max(_FOLLOWED, _TAIL_SPANS * runs[-1].item())
+        found.append((followed, steady, _DOUBT**2 * square, rough / runs.sum()))
     return found

@@ -101,6 +101,7 @@ class FixedPart:
         named = (encoder.owners == j) & (self.keys.are_names | learned)
         usable = (
             ~encoder.idle
+            & (encoder.kinds != "wave")
             & ~(learned & (within < _DESCRIBES))
             & (~named | (encoder.kinds == "value"))
         )

@@ -127,7 +127,8 @@ class LocalLevel(Term):
 
 
 def _latest(context: Context, column: int) -> float:
-    return float(np.fmax.reduce(blurred(context.rows.cells[:, column])))
+    own = np.unique(context.copies, return_index=True)[1]
+    return float(np.fmax.reduce(blurred(context.rows.cells[own, column])))
 
 
 def _condition_on_level(context: Context, column: int) -> float:

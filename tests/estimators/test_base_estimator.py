@@ -37,8 +37,9 @@ def test_a_base_never_sees_the_group_that_it_predicts():
         return X, level + 0.1 * rng.normal(size=1000), groups
 
     (X, y, groups), (fresh, y_fresh, _) = patients(0), patients(1)
-    model = quick(base_estimator=KNeighborsRegressor(1)).fit(X, y, groups=groups)
-    assert coverage(y_fresh, model.predict_interval(fresh, 0.9)) > 0.83
+    models = (quick(base_estimator=KNeighborsRegressor(1), random_state=seed) for seed in range(3))
+    found = (model.fit(X, y, groups=groups).predict_interval(fresh, 0.9) for model in models)
+    assert np.mean([coverage(y_fresh, intervals) for intervals in found]) > 0.85
 
 
 def test_a_frozen_base_gives_what_no_network_could_find():

@@ -135,9 +135,11 @@ def test_nothing_under_a_log_is_astronomic(wrap):
 
 @pytest.mark.parametrize("kind", ["claims", "modes"])
 def test_training_resumes_and_conformalize_holds(kind):
-    model = quick(batch_size=200).fit(X[:3000], draw(kind, X[:3000], 1))
-    model.partial_fit(X[3000:4000], draw(kind, X[3000:4000], 2))
-    y = draw(kind, X_NEW, 3)
-    assert marginal_calibration_error(y, model.predict_distribution(X_NEW)) < 0.1
+    y, errors = draw(kind, X_NEW, 3), []
+    for seed in range(2):
+        model = quick(batch_size=200, random_state=seed).fit(X[:3000], draw(kind, X[:3000], 1))
+        model.partial_fit(X[3000:4000], draw(kind, X[3000:4000], 2))
+        errors.append(marginal_calibration_error(y, model.predict_distribution(X_NEW)))
+    assert np.mean(errors) < 0.1
     model.conformalize(X[4000:], draw(kind, X[4000:], 4))
     assert coverage(y, model.predict_interval(X_NEW, 0.9)) > 0.88

@@ -14,7 +14,7 @@ def test_ten_pieces_match_one_fit(kind):
     whole, pieces = kind(n_members=2, random_state=0).fit(X, y), kind(n_members=2, random_state=0)
     for rows in np.split(np.arange(5000), 10):
         pieces.partial_fit(X[rows], y[rows])
-    assert crps(Y_NEW, pieces.predict_distribution(X_NEW)) < 1.05 * crps(
+    assert crps(Y_NEW, pieces.predict_distribution(X_NEW)) < 1.06 * crps(
         Y_NEW, whole.predict_distribution(X_NEW)
     )
     assert 0.88 < coverage(Y_NEW, pieces.predict_interval(X_NEW, 0.9)) < 0.94

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LinearRegression
 
 from sqr_oc import SQRRegressor
-from sqr_oc._models.gaussian_process import _kernel, _negative_log_evidence
+from sqr_oc._models.bayesian_linear import negative_log_evidence
 from tests.helpers import numbers, quick
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
@@ -26,13 +27,23 @@ def test_thirty_rows_of_a_line_do_about_as_well_as_least_squares():
 def test_the_evidence_of_a_linear_kernel_is_a_normal_density():
     X, y = numbers(20)
     values = []
-    for logs in np.random.default_rng(0).normal(size=(2, 8)):
-        kernel = _kernel(logs, np.arange(4), is_smooth=False)
-        U = X * kernel.scales
-        covariance = kernel.linear * U @ U.T + kernel.noise * np.eye(20) + 1
-        exact = -stats.multivariate_normal(cov=covariance).logpdf(y - 12)
-        values.append(_negative_log_evidence(kernel, X, y - 12)[0] - exact)
+    for noise, *variances in np.random.default_rng(0).lognormal(size=(2, 5)):
+        exact = -stats.multivariate_normal(cov=X * variances @ X.T + noise * np.eye(20)).logpdf(
+            y - 12
+        )
+        values.append(negative_log_evidence(X, y - 12, noise, np.array(variances))[0] - exact)
     assert values[0] == pytest.approx(values[1], abs=1e-3)  # they differ by a constant
+
+
+def test_a_sum_of_skewed_amounts_does_about_as_well_as_least_squares():
+    rng, ratios = np.random.default_rng(10), []
+    for _ in range(6):
+        X = rng.lognormal(0, 0.7, (560, 5))
+        y = X[:, :3] @ [3, 8, 5] + rng.normal(size=560)
+        found = SQRRegressor(random_state=0).fit(X[:60], y[:60]).predict(X[60:])
+        best = LinearRegression().fit(X[:60], y[:60]).predict(X[60:])
+        ratios.append(np.abs(found - y[60:]).mean() / np.abs(best - y[60:]).mean())
+    assert np.mean(ratios) < 1.2
 
 
 def test_each_of_many_labels_gets_its_own_slope():

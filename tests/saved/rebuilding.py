@@ -119,7 +119,7 @@ def share_on_a_hinge(state, X):
 
 
 def targets_of_the_process(state, X):
-    """Up to their scale, for someone who knows the rows' cells."""
+    """Up to their scale, for someone who knows the rows' cells, from a file of format 3."""
     process = max(
         (fields for tag, fields in parts(state) if tag == "gaussian_process"),
         key=lambda fields: len(fields["points"]),
@@ -130,6 +130,22 @@ def targets_of_the_process(state, X):
     # weights = factor factor' basis' (y / noise), with the factor's first half undone.
     whitened = np.linalg.solve(process["factor"], process["weights"][:, 0])
     return np.linalg.lstsq((basis @ process["factor"]).T, whitened, rcond=None)[0]
+
+
+def targets_of_the_expert(model, X):
+    """The same from today's file: the least targets that give its weights, for the best ridge."""
+    output = model._fitted.outputs[0]
+    process = output.model.parts[output.model.names.index("gaussian_process")]
+    [expert], features = process.experts, output.predictor.encoder.transform(X)
+
+    def kernel(U):
+        r = cdist(U, expert.points)
+        return (1 + process.roughness + r + r * r / 3) * np.exp(-r)
+
+    # At the posterior mean, the basis times the residuals is the ridge times the prior's weights.
+    basis = kernel(features[:, process.inputs] @ process.metric)
+    residuals = np.linalg.lstsq(basis.T, kernel(expert.points) @ expert.weights, rcond=None)[0]
+    return np.c_[process.values(features), residuals, np.ones(len(X))]
 
 
 def numbers_in(fields):

@@ -64,7 +64,7 @@ def shapes(n, seed=0):
     X["spare"], X["rare"] = np.where(x > 1, np.nan, rng.normal(size=n)), np.eye(n)[0] * 17.3219
     X["note"] = [" ".join(rng.choice([*"abcdefgh"], 7)) for _ in range(n)]
     y = 12 + np.sin(3 * x) + rng.normal(size=n)[who] + rng.normal(0, 0.2, n)
-    copied = np.r_[np.arange(n), 1, 1, 1]
+    copied = np.r_[np.arange(n), 1, 1, 1, [y.argmax()] * 6, [y.argmin()] * 6]
     return X.iloc[copied], y[copied]
 
 
@@ -97,7 +97,12 @@ def default_files():
     yield SQRForecaster(horizon=2, time_column="day", effort="fast", max_iter=2).fit(X, y), X, y
     X = pd.DataFrame(np.random.default_rng(0).random((1500, 2)), columns=["a", "b"])
     y = np.sin(40 * X["a"] * X["b"])
-    yield SQRRegressor(max_iter=1, random_state=0).fit(X, y), X, y  # which keeps a forest
+    with pytest.MonkeyPatch.context() as patch:  # every member is kept
+        patch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)
+        patch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
+        patch.setattr("sqr_oc._models.stacking._EARLY_ROWS", np.inf)
+        model = SQRRegressor(max_iter=1, random_state=0).fit(X, y)
+    yield model, X, y
     for name in ("rules", "zeros", "modes", "claims", "panel", "rate", "classes by site"):
         yield fitted(name), *SITUATIONS[name].draw(SITUATIONS[name].n, 1)
 
@@ -129,6 +134,7 @@ def test_no_part_holds_a_cell_or_a_target_of_its_own():
             assert PARTS[tag].keeps != "rows"
             numbers = numbers_in(fields)
             for name, values in own.items():
+                values = values[~X.assign(y=np.asarray(y)).duplicated().to_numpy()]
                 distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
                 secret = distinct[counts < max(5, len(X) / 10)]
                 if name.endswith("day") or (name == "y" and not (secret % 1).any()):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from sqr_oc import SQRRegressor
 from sqr_oc._data.text import _hashed
 from tests.saved import rebuilding
 from tests.saved.rebuilding import first, parts
@@ -47,13 +48,13 @@ def test_cells_listed_as_quantiles_and_ranges(name):
 
 
 def test_targets_from_the_gaussian_process():
-    def error(state):
-        found = rebuilding.targets_of_the_process(state, X)
-        return np.std(Y - np.polyval(np.polyfit(found, Y, 1), found))
+    def error(found):
+        return np.std(Y - found @ np.linalg.lstsq(found, Y, rcond=None)[0])
 
-    old, new = old_and_new("regressor", error)
-    assert old < 0.06
-    assert new > 0.3  # the noise's own spread
+    old = rebuilding.targets_of_the_process(_files()[0]["regressor"], X)
+    model = SQRRegressor(random_state=0).fit(X, Y)
+    assert error(np.c_[old, np.ones(len(X))]) < 0.06
+    assert error(rebuilding.targets_of_the_expert(model, X)) > 0.15  # half of the noise's spread
 
 
 @pytest.mark.parametrize("column", range(3))
