@@ -22,7 +22,7 @@ _FEATURE, _LOG_SCALE, _END, _WIDTH = 4.0, 3.0, 50.0, 1e-3
 def dequantised(
     X: np.ndarray, low: np.ndarray, high: np.ndarray, uniforms: np.ndarray
 ) -> np.ndarray:
-    """A draw from `low` to `high` for each row of X. The ends are of order 1, or `low` is -inf."""
+    """A draw from `low` to `high` for each row of X. An end is of order 1, or infinite."""
     if (low == high).all():
         return low
     X, rows = np.nan_to_num(X), sample_rows(len(X), _MOST_ROWS, np.random.default_rng(0))

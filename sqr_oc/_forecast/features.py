@@ -1,167 +1,130 @@
-"""The features of a forecast. Each comes from the window that ends at its origin, and no more."""
+"""The features of a forecast: a classical forecast of the cleaned series, lags and the calendar."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sqr_oc._forecast import smoothing
+from sqr_oc._data.times import on_clock
+from sqr_oc._forecast.clock import DAY, HOUR, WEEK, Clock
 from sqr_oc._forecast.history import History
-from sqr_oc._forecast.smoothing import by_phase, count_of, mean_of, slope_of
+from sqr_oc._forecast.outliers import at_latest_level, spikes
+from sqr_oc._forecast.responses import Responses
+from sqr_oc._forecast.smoothing import by_phase, count_of, mean_of
+from sqr_oc._forecast.special_days import Holidays, SpecialDays
+from sqr_oc._forecast.theta import Features, ThetaFeatures, by_windows
 from sqr_oc._persistence import saved_as
-from sqr_oc._support.chunks import chunks
-
-_RECENT = 4  # values that are features in their own right
-_ROUNDING = 0.3  # about the standard deviation of rounding to a whole number
 
 
-class Features(NamedTuple):
-    """The regressor learns (y - base) / scale from X. The scale is 0 if a window shows none."""
-
-    X: np.ndarray
-    base: np.ndarray
-    scale: np.ndarray
-
-
-@saved_as("featurizer", keeps="nothing")
+@saved_as("calendar_featurizer", keeps="nothing")
 @dataclass
 class Featurizer:
-    """Scale-free features, so that one model serves series of all sizes."""
+    """Known columns, special days and outliers leave a window before its base is read."""
 
-    width: int  # of the window
-    season: int
-    cycles: list[int]  # the lengths of the cycles whose last values are features
-    varying: list[int]  # the covariates that are numbers and change within a series
-    whole: bool  # whether y is a count
+    theta: ThetaFeatures
+    clock: Clock
+    zone: str | None  # if the clock counts in UTC, the zone whose hours the seasons follow
+    periods: list[float]  # in seconds, of the calendar's cycles that the history goes through
+    holidays: Holidays | None
+    special_days: SpecialDays | None
+    responses: Responses | None
+
+    @property
+    def width(self) -> int:
+        """That of a window."""
+        return self.theta.width
+
+    def local_times(self, steps: np.ndarray) -> np.ndarray:
+        """Seconds since 1970 on the local clock."""
+        times = self.clock.times(steps)
+        return on_clock(times, self.zone) if self.zone else times
 
     def transform(
-        self, history: History, origins: np.ndarray, leads: np.ndarray, covariates: np.ndarray
+        self,
+        history: History,
+        origins: np.ndarray,
+        leads: np.ndarray,
+        covariates: np.ndarray,
+        *,
+        seen: bool = False,
     ) -> Features:
-        """For rows that lie `leads` steps after their origins. X starts with the covariates."""
-        distinct, which = np.unique(origins, return_inverse=True)
-        order = np.argsort(which, kind="stable")
-        parts = []
-        for some in chunks(len(distinct), self.width * (1 + covariates.shape[1]) // 4):
-            rows = order[slice(*which[order].searchsorted([some.start, some.stop]))]
-            windows = history.windows(distinct[some], self.width)
-            own = which[rows] - some.start
-            parts.append(self._features(*windows, own, leads[rows], covariates[rows]))
-        return Features(
-            *(np.concatenate(part)[np.argsort(order)] for part in zip(*parts, strict=True))
-        )
+        """For rows that lie `leads` steps after their origins. X starts with the covariates.
 
-    def _features(
+        If the rows were `seen` in fit, a special day's effect is that of its other occurrences.
+        """
+        series, steps = history.series[origins], history.steps[origins] + leads
+        local, places = self.cleaned(history)
+        times = self.local_times(steps)
+        local_steps = self._local_steps(steps, times)
+        leads = np.maximum(local_steps - local.steps[places[origins]], 1)
+        X, base, scale = by_windows(
+            self._of_windows, local, self.width, places[origins], leads, covariates
+        )
+        angles = 2 * np.pi * times[:, None] / self.periods
+        parts = [X, np.sin(angles), np.cos(angles)]
+        if self.holidays:
+            parts.append(self.holidays.counts(times, self.local_times(steps + 1)))
+        unit = np.where(scale > 0, scale, 1.0)
+        if self.responses:
+            factors, unknown = self.responses.factors(local_steps, covariates)
+            parts.append(np.arcsinh(base * (factors - 1) / unit))
+            base = base * factors
+            scale = np.hypot(scale * np.sqrt(factors), base * unknown)
+        if self.special_days:
+            usual, (base, spread) = base, self.special_days.added(base, series, times, seen)
+            parts += [np.arcsinh((base - usual) / unit), np.arcsinh(spread / unit)]
+        return Features(np.column_stack(parts), base, scale)
+
+    def _local_steps(self, steps: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Where the clocks go forward these skip an hour, and where they go back, repeat one."""
+        if not self.zone or HOUR % self.clock.size:
+            return steps
+        return steps + ((times - self.clock.times(steps)) // self.clock.size).astype(int)
+
+    def cleaned(self, history: History) -> tuple[History, np.ndarray]:
+        """The history on the local clock and without known effects, and each row's place in it."""
+        times, values = self.local_times(history.steps), history.values
+        steps = self._local_steps(history.steps, times)
+        if self.responses:
+            values = values / self.responses.factors(steps, history.covariates)[0]
+        if self.special_days:
+            values = self.special_days.removed(values, history.series, times)
+        local = replace(history, steps=steps, values=values)
+        order = np.lexsort([local.steps, local.series])
+        return History(*(column[order] for column in local.columns)), np.argsort(order)
+
+    def _of_windows(
         self, y: np.ndarray, past: np.ndarray, i: np.ndarray, h: np.ndarray, ahead: np.ndarray
     ) -> Features:
-        """Row k lies `h[k]` steps after window `i[k]`."""
-        scale, size = self._scale(y), mean_of(np.abs(y))
-        unit = np.where(scale > 0, scale, 1.0)
-        adjusted, factors, terms, strength = _seasonally_adjusted(y, self.season)
-        factor, term = (part[i, (h - 1) % self.season] for part in (factors, terms))
-
-        # The base is the Theta method (Hyndman and Billah, 2003): smoothing, with half the slope.
-        slope = slope_of(adjusted, self.width)
-        simple = smoothing.exponential_smoothing(adjusted, slope / 2)
-        level = simple.blended(simple.levels)
-        centre = level[i] + slope[i] / 2 * h
-        base = centre * factor + term
-
-        holt = smoothing.damped_trend(adjusted, slope)
-        reach = smoothing.DAMPING * (1 - smoothing.DAMPING**h) / (1 - smoothing.DAMPING)
-        recent = max(self.season, _RECENT)
-        rivals = [
-            holt.blended(holt.levels)[i] + holt.blended(holt.trends)[i] * reach - centre,
-            *(slope_of(adjusted, m)[i] * h for m in (recent / 2, 1.5 * recent, self.width)),
-            *(simple.levels[:, [2, 4, 6, 8]] - level[:, None])[i].T,
-            *np.nan_to_num(adjusted[:, -_RECENT:] - level[:, None])[i].T,
-        ]
-        moves = [one * factor for one in rivals]
-        if self.season > 1:
-            moves.append(base - centre)
-        for period in self.cycles:
-            moves += _same_phase(y, period, i, h, base)
-        changes = np.abs(np.diff(adjusted))
-        moves += _effects(adjusted, past[..., self.varying], i, ahead[:, self.varying], factor)
-
-        fading = np.exp(-np.arange(y.shape[1])[::-1] / (2 * recent))
-        sizes = [
-            simple.error,
-            mean_of(changes, fading[1:] ** 2),
-            mean_of(changes),
-            size,
-            np.abs(level),
-        ]
-        traits = [
-            *(np.log(one / unit + 0.05) for one in sizes),
-            strength,
-            simple.blended(smoothing.ALPHAS),
-            np.log(count_of(y)),
-            mean_of(np.where(np.isnan(y), np.nan, y == 0), fading),
-            np.tanh(5 * mean_of(np.sign(np.diff(adjusted)), fading[1:]) / 3),
-            self.whole * _ROUNDING / unit,
-        ]
-        known = past[..., self.varying]
-        departures = ahead[:, self.varying] - mean_of(known, fading[:, None])[i]
-        X = np.column_stack(
-            [
-                ahead,
-                departures
-                / (
-                    np.sqrt(mean_of((known - mean_of(known)[:, None]) ** 2))[i]
-                    + np.abs(departures)
-                    + 1e-300
-                ),
-                np.log(h),
-                np.arcsinh(base / unit[i]),
-                np.arcsinh(np.column_stack(moves) / (unit[i] * np.sqrt(h))[:, None] * 2),
-                np.column_stack(traits)[i],
-            ]
-        )
-        return Features(X, base, scale[i])
-
-    def _scale(self, y: np.ndarray) -> np.ndarray:
-        """The seasonal naive error. The naive error, and then the size, help a short series."""
-        scale = 0.1 * mean_of(np.abs(y))
-        for lag in sorted({1, self.season}):
-            errors = np.abs(y[:, lag:] - y[:, :-lag])
-            prior = 1 / (1 + count_of(errors)) ** 2
-            scale = prior * scale + (1 - prior) * mean_of(errors)
-        return np.hypot(scale, _ROUNDING * self.whole)
+        theta, lags = self.theta, sorted({1, self.theta.season, *self.theta.longer})
+        y[count_of(y) == 0, -1] = 0
+        last, y = y[i, -1], np.where(spikes(y, theta.season, theta.whole), np.nan, y)
+        y = at_latest_level(y, theta.season, theta.whole)
+        X, base, scale = theta.of_windows(y, past, i, h, ahead)
+        moves = [np.nan_to_num(last - base)]  # which shows a spike that may yet be a new level
+        for season in lags[1:]:
+            moves += [np.nan_to_num(one - base) for one in _running_medians(y, season, i, h)]
+        moves = [np.arcsinh(one / np.where(scale > 0, scale, 1.0)) for one in moves]
+        # A known column's effect may be bent, so its values count, and not only their changes.
+        known = past[..., theta.varying]
+        usual = mean_of(known[:, -max(theta.season, 4) :])[i]
+        lagged = (known[i, (h - 1) % lag - lag] for lag in lags)
+        earlier = [usual, *(np.where(np.isnan(one), usual, one) for one in lagged)]
+        X = np.column_stack([X, *moves, *earlier])
+        return Features(X, base, scale)
 
 
-def _seasonally_adjusted(y: np.ndarray, season: int) -> tuple[np.ndarray, ...]:
-    """y less its season, each phase's factor and term, and the season's strength.
-
-    The season multiplies a window that is above zero, and is added to any other.
-    """
-    positive = (np.nanmin(y, axis=1) > 0)[:, None]
-    logs = np.log(y, out=y.copy(), where=positive)
-    indices, strength = smoothing.seasonal_indices(logs, season)
-    factors, terms = np.exp(indices * positive), indices * ~positive
-    phases = np.arange(-y.shape[1], 0) % season
-    return (y - terms[:, phases]) / factors[:, phases], factors, terms, strength
+def _running_medians(y: np.ndarray, season: int, i: np.ndarray, h: np.ndarray) -> list[np.ndarray]:
+    """Those of the same phase's last three values and last five, which one bad day cannot move."""
+    lags, found = by_phase(y[:, -5 * season :], season)[i, :, (h - 1) % season], []
+    for ordered in (np.sort(lags[:, :3]), np.sort(lags)):
+        count = count_of(ordered)[:, None]
+        found.append(np.take_along_axis(ordered, np.c_[count - 1, count] // 2, 1).mean(axis=1))
+    return found
 
 
-def _same_phase(
-    y: np.ndarray, period: int, i: np.ndarray, h: np.ndarray, base: np.ndarray
-) -> list[np.ndarray]:
-    """Less the base: the seasonal naive forecast, the same with growth, and a mean of cycles."""
-    cycles = by_phase(y, period)
-    levels = mean_of(cycles, axis=2)
-    shapes = mean_of(cycles - levels[..., None], 0.6 ** np.arange(cycles.shape[1])[:, None])
-    growth = mean_of((y[:, period:] - y[:, :-period])[:, -max(period // 3, 2) :])
-    phase = (h - 1) % period
-    last = cycles[i, 0, phase]
-    forecasts = last, last + growth[i] * np.ceil(h / period), levels[i, 0] + shapes[i, phase]
-    return [np.nan_to_num(one - base) for one in forecasts]
-
-
-def _effects(
-    y: np.ndarray, past: np.ndarray, i: np.ndarray, ahead: np.ndarray, factor: np.ndarray
-) -> list[np.ndarray]:
-    """What each covariate would add, by the regression of the window's changes on its own."""
-    dx, dy = np.diff(past, axis=1), np.diff(y)[..., None]
-    moved = np.sum(np.abs(dx) > 0, axis=1)
-    slopes = mean_of(dx * dy) / (mean_of(dx * dx) + 1e-300) * moved / (moved + 2)
-    usual = mean_of(past, 0.8 ** np.arange(y.shape[1])[::-1, None])
-    return [*(np.nan_to_num(slopes[i] * (ahead - usual[i])).T * factor)]
+def periods_of(clock: Clock, times: np.ndarray) -> list[float]:
+    """The day, the week and the year, where the steps are shorter and the times span two."""
+    if clock.unit in ("number", "month"):
+        return []
+    step = clock.size * (DAY if clock.unit == "business day" else 1)
+    return [one for one in (DAY, WEEK, 365.2425 * DAY) if 2 * step <= one <= np.ptp(times) / 2]

@@ -10,7 +10,7 @@ from sqr_oc._data.cells import RawColumn
 from sqr_oc._data.columns import Column, Columns, learn_kind, learn_time, listed, position_of
 from sqr_oc._data.frames import as_table, column_names, is_frame, raw_columns
 from sqr_oc._data.record import Record
-from sqr_oc._forecast.clock import DAY, Clock
+from sqr_oc._forecast.clock import DAY, HOUR, Clock
 from sqr_oc._persistence import saved_as
 
 # With fewer of a series' gaps one step long than this, its times are events, and no steps.
@@ -34,8 +34,9 @@ class Layout:
     time: int
     series: int | None
     clock: Clock
-    zone: str | None  # that the dates came in. Steps of less than a day are counted in UTC.
+    zone: str | None  # that the dates came in. Hours around the clock are counted in UTC.
     library: str | None  # of the frame
+    omits_zeros: bool = False  # whether a step without a row is a zero
 
     @classmethod
     def of(cls, X: Any, time_column: Any, series_column: Any, categorical_features: Any) -> Self:
@@ -89,7 +90,7 @@ class Layout:
         steps, even = self.clock.steps(times)
         if not even.all():
             raise ValueError(
-                f"The steps are uneven: they are {self.clock.describe()} apart, but "
+                f"The steps are uneven: a step is {self.clock.describe()}, but "
                 f"{(~even).sum()} row(s) fall between them, such as "
                 f"{self.mention(series[~even][0], times[~even][0])}. Correct those times, or "
                 "resample the series to even steps."
@@ -111,6 +112,16 @@ class Layout:
         if len(twice):
             first = self.mention(series[twice[0]], times[twice[0]])
             raise ValueError(_duplicates(first, len(twice), self.series is None))
+
+    def check_even(self, series: np.ndarray, steps: np.ndarray) -> None:
+        """Refuse sorted times that are events, and no steps."""
+        if np.mean(np.diff(steps)[np.diff(series) == 0] == 1) < _LEAST_EVEN:
+            raise ValueError(
+                f"The steps of time_column {self.columns.mention(self.time)} are uneven: most gaps "
+                f"within a series differ from the shortest common one, {self.clock.describe()}. "
+                "Resample the series to even steps, or pass missing_rows='zero' if nothing "
+                "happened in the gaps."
+            )
 
     def mention(self, series: int, time: float) -> str:
         """How a message refers to a row."""
@@ -181,28 +192,32 @@ class Layout:
     def _learn_clock(self, raws: list[RawColumn]) -> None:
         column = self.columns[self.time]
         series, times = self._keys(np.column_stack([*map(Column.read, self.columns, raws)]))
-        if column.zone and len(np.unique(times % DAY)) > 1:
+        if column.zone and len(np.unique(times % DAY)) > 1 and not _keeps_to_clock(series, times):
             column.zone = "UTC"
             times = column.read(raws[self.time])
-        order = np.lexsort([times, series])
-        series, times = series[order], times[order]
-        follows = np.diff(series, prepend=-1) == 0
         self.check_distinct(series, times)
-        if not follows.any():
+        if len(np.unique(series)) == len(series):
             raise ValueError("No series has more than 1 sample, so there is nothing to learn from.")
-        name = self.columns.mention(self.time)
         if column.kind == "number" and _are_coded_dates(times):
             raise ValueError(
-                f"time_column {name} holds dates written as numbers, such as {times[0]:.0f}, whose "
-                "steps are uneven. Convert them to dates, as with pandas.to_datetime."
+                f"time_column {self.columns.mention(self.time)} holds dates written as numbers, "
+                f"such as {times.min():.0f}, whose steps are uneven. Convert them to dates, as "
+                "with pandas.to_datetime."
             )
-        self.clock = Clock.of(times, follows, column.kind != "number")
-        if np.mean(np.diff(self.clock.steps(times)[0])[follows[1:]] == 1) < _LEAST_EVEN:
-            raise ValueError(
-                f"The steps of time_column {name} are uneven: most gaps within a series differ "
-                f"from the shortest common one, {self.clock.describe()}. Resample the series to "
-                "even steps, with 0 where nothing happened."
-            )
+        self.clock = _clock_of(series, times, column.kind != "number")
+
+
+def _clock_of(series: np.ndarray, times: np.ndarray, dated: bool) -> Clock:
+    order = np.lexsort([times, series])
+    return Clock.of(times[order], np.diff(series[order], prepend=-1) == 0, dated)
+
+
+def _keeps_to_clock(series: np.ndarray, local: np.ndarray) -> bool:
+    """Whether these are set hours of the local day, as a shop's are, and not every hour."""
+    if not len(np.unique(series)) < len(series) == len(np.unique(np.c_[series, local], axis=0)):
+        return False
+    clock = _clock_of(series, local, dated=True)
+    return bool(clock.steps(local)[1].all()) and (clock.slots is not None or clock.size > HOUR)
 
 
 def _duplicates(first: str, count: int, alone: bool) -> str:

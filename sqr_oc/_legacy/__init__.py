@@ -7,7 +7,7 @@ parts, which are migrated, or kept here if no new model has them.
 
 from typing import Any
 
-from sqr_oc._legacy import format_1, format_2, format_3, gaussian_process  # noqa: F401
+from sqr_oc._legacy import forecasts, format_1, format_2, format_3, gaussian_process  # noqa: F401
 from sqr_oc._persistence import READERS
 
 

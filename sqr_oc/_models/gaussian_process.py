@@ -175,8 +175,9 @@ def _fitted(
     of_points = of_rows if exact else _nearby(points, centres, most_points)
     for near, inducing in zip(of_rows, of_points, strict=True):
         trial.schedule.check()
-        given = (points[near], None) if exact else (_with_midpoints(points[inducing]), U[near])
-        experts.append(_conditioned(kernel, *given, Y[near], weights[near]))
+        own = points[near] if exact else _with_midpoints(points[inducing])
+        rows = None if exact else U[near]
+        experts.append(_conditioned(kernel, own, rows, Y[near], weights[near]))
     return LocalExperts(
         kernels.inputs, kernel.metric, kernel.rough / kernel.smooth, centres, experts
     )

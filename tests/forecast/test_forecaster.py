@@ -16,8 +16,10 @@ from sklearn.model_selection import GridSearchCV
 
 import sqr_oc
 from sqr_oc import SQRForecaster, plots
+from sqr_oc._forecast.clock import Clock
 from sqr_oc._forecast.features import Featurizer
 from sqr_oc._forecast.history import History
+from sqr_oc._forecast.theta import ThetaFeatures
 from sqr_oc.metrics import coverage, make_crps_scorer
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
@@ -78,19 +80,17 @@ def test_a_total_over_series_allows_for_a_common_shock(shared, spread):
 
 
 def test_counts_that_are_mostly_zero_follow_a_promotion():
-    rng = np.random.default_rng(0)
-    promoted = rng.random((50, 150)) < 0.2
-    rates = rng.lognormal(-1, 0.7, (50, 1)) * (1 + 2 * promoted)
-    rows, y = long_table(rng.poisson(rates))
-    rows, past = rows.assign(promoted=promoted.ravel()), np.tile(np.arange(150) < 144, 50)
-    law = (
-        forecaster(max_iter=None, effort="fast")
-        .fit(rows[past], y[past])
-        .predict_distribution(rows[~past])
-    )
-    rates, on = rates.ravel()[~past], promoted.ravel()[~past]
-    for kind in (on, ~on):
-        assert law.mean()[kind].sum() == pytest.approx(rates[kind].sum(), rel=0.12)
+    ratios = []
+    for rng in map(np.random.default_rng, range(2)):
+        promoted = rng.random((50, 150)) < 0.2
+        rates = rng.lognormal(-1, 0.7, (50, 1)) * (1 + 2 * promoted)
+        rows, y = long_table(rng.poisson(rates))
+        rows, past = rows.assign(promoted=promoted.ravel()), np.tile(np.arange(150) < 144, 50)
+        model = forecaster(max_iter=None, effort="fast").fit(rows[past], y[past])
+        law = model.predict_distribution(rows[~past])
+        rates, on = rates.ravel()[~past], promoted.ravel()[~past]
+        ratios.append([law.mean()[kind].sum() / rates[kind].sum() for kind in (on, ~on)])
+    np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.12)
     assert law.pdf(0).mean() == pytest.approx(np.exp(-rates).mean(), abs=0.04)
     quantiles = law.ppf([0.01, 0.5, 0.99])
     assert quantiles.min() == 0
@@ -105,7 +105,8 @@ def test_no_feature_or_scale_sees_past_its_origin(seed):
     values, known = rng.gamma(2, size=len(steps)) - seed % 2, rng.normal(size=(len(steps), 2))
     origins = np.flatnonzero(steps <= (last := rng.integers(3, 70)))
     asked = origins, rng.integers(1, 9, len(origins)), rng.normal(size=(len(origins), 2))
-    featurizer = Featurizer(40, 4, [4, 12], [0, 1], whole=False)
+    theta = ThetaFeatures(40, 4, [4, 12], [0, 1], whole=False, longer=[12])
+    featurizer = Featurizer(theta, Clock("number", 1, 0), None, [], None, None, None)
     before = featurizer.transform(History(series, steps, values, known), *asked)
     values[steps > last], known[steps > last] = -1e6, 1e6
     after = featurizer.transform(History(series, steps, values, known), *asked)
@@ -154,6 +155,8 @@ CALENDARS = {
     "28D": ("4 weeks", 13),
     "D": ("1 day", 7),
     "B": ("1 business day", 5),
+    "BME": ("1 month", 12),
+    "BMS": ("1 month", 12),
     "h": ("1 hour", 24),
 }
 

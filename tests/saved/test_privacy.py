@@ -95,6 +95,9 @@ def default_files():
     X = pd.DataFrame({"day": np.arange(120), "x": np.random.default_rng(0).normal(size=120)})
     y = 9 + X["x"] + np.sin(X["day"])
     yield SQRForecaster(horizon=2, time_column="day", effort="fast", max_iter=2).fit(X, y), X, y
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=240), "x": np.resize(X["x"], 240)})
+    y = np.exp(0.3 * X["x"]) * (1 + (X["day"].dt.day == 1)) + np.sin(np.arange(240) ** 2) / 50
+    yield SQRForecaster(horizon=2, time_column="day", effort="fast", max_iter=2).fit(X, y), X, y
     X = pd.DataFrame(np.random.default_rng(0).random((1500, 2)), columns=["a", "b"])
     y = np.sin(40 * X["a"] * X["b"])
     with pytest.MonkeyPatch.context() as patch:  # every member is kept
