@@ -175,3 +175,10 @@ def test_a_long_prediction_in_threads_matches_short_ones_and_leaves_blas_alone()
         assert threadpool_info() == before
     short = np.concatenate([model.predict(part) for part in np.split(X, 10)])
     np.testing.assert_allclose(found, [short, short], rtol=1e-12)
+
+
+def test_onnx_folds_turkish_letters_as_python_does():
+    X = pd.DataFrame({"town": ["İstanbul", "Iğdır", "Straße"] * 30})  # noqa: RUF001
+    model = quick().fit(X, np.resize([1.0, 5, 9], 90) + np.sin(np.arange(90)))
+    typed = pd.DataFrame({"town": ["İSTANBUL", "ISTANBUL", "IĞDIR", "iğdır", "STRASSE"]})  # noqa: RUF001
+    np.testing.assert_allclose(run(model, typed), model.predict(typed, LEVELS), rtol=1e-7)

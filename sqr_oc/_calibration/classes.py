@@ -104,23 +104,20 @@ class ClassOutput:
         found = softmax(usual + self._kept(effect.epistemic) * (logits - usual))
         return found + self.least * (1 - len(self.codings) * found)
 
-    def thresholds(self, inputs: Inputs, level: float, conformal: ClassScores | None) -> np.ndarray:
-        """The least probability at which a class enters each row's set.
+    def thresholds(
+        self, inputs: Inputs, level: float, conformal: ClassScores | None
+    ) -> tuple[np.ndarray, Any]:
+        """The probability at which each class enters a set, and the least that each set must hold.
 
-        One threshold suits rows like those that set it. As far as a row is unlike them, its set
-        must also hold `level` of its own probability. A set only grows by that, so a proof holds.
+        A threshold suits rows like those that set it. Others must rest on their own probabilities.
         """
 
-        def needed(logits: np.ndarray, effect: Effect) -> np.ndarray:
-            variance = effect.variance + effect.epistemic
-            ordered = -np.sort(-self.calibrated(logits + effect.shift, effect))
-            short = ordered.cumsum(axis=1)[:, :-1] < level * variance / (variance + _UNLIKE)
-            return np.take_along_axis(ordered, short.sum(axis=1, keepdims=True), axis=1) * (
-                1 - 1e-9
-            )
+        def novelty(logits: np.ndarray, effect: Effect) -> np.ndarray:
+            variance = effect.variance + effect.epistemic + np.zeros((len(logits), 1))
+            return variance / (variance + _UNLIKE)
 
         usual = (conformal or self.held_out).thresholds(level, len(self.codings))
-        return np.minimum(usual, self._by_rows(inputs, needed))
+        return usual, level * self._by_rows(inputs, novelty)
 
     def _kept(self, variance: Any) -> Any:
         """The factor on the logits. A difference of two has 2k / (k - 1) times their variance."""
@@ -157,6 +154,18 @@ def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -
         np.r_[output.held_out.weights, new.weights][-ROWS_IN_ALL:],
     )
     return output
+
+
+def prediction_sets(probabilities: np.ndarray, thresholds: Any, least: Any) -> np.ndarray:
+    """The classes that reach their thresholds, and the likeliest others until they hold `least`.
+
+    An empty set gets the class that comes nearest. A set only grows by these, so a proof holds.
+    """
+    ratios = probabilities / np.maximum(thresholds, 1e-300)
+    sets = ratios >= np.minimum(ratios.max(axis=1, keepdims=True), 1)
+    others = -np.sort(-probabilities * ~sets)
+    held = 1 - others[:, ::-1].cumsum(axis=1)[:, ::-1]  # before each of the others joins
+    return sets | (probabilities >= np.where(held < least, others, np.inf).min(axis=1)[:, None])
 
 
 def _intercepts(held: Held, sharpness: float) -> np.ndarray:

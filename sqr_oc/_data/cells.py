@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sqr_oc._data import times
+from sqr_oc._data.amounts import amount_of, unit_of
 from sqr_oc._data.date_text import read_dates, spell_dates
 from sqr_oc._data.disguises import refuse_disguised
 from sqr_oc._data.labels import (
@@ -23,6 +24,7 @@ from sqr_oc._data.labels import (
 # Text with no more distinct values than this is a category, whatever it looks like.
 _FEW = 20
 _LONGEST = 100_000
+_YEAR = 365.2425 * 86_400
 
 
 @dataclass
@@ -85,12 +87,14 @@ class RawColumn:
             return self, None
         return self._parsed(None)
 
-    def seconds(self, kind: str, zone: str | None, order: str | None) -> np.ndarray:
-        """Times of this kind as seconds: dates on the clock of `zone`."""
+    def seconds(
+        self, kind: str, zone: str | None, order: str | None, near: float = np.nan
+    ) -> np.ndarray:
+        """Times of this kind as seconds: dates on the clock of `zone`, and `near` these seconds."""
         if self.cells.dtype != object and self.time_kind() == kind:
             seconds = times.array_seconds(self.cells)
             return times.on_clock(seconds, zone or self.utc_zone) if self.utc_zone else seconds
-        cells = self.cells if kind == "duration" else self._parsed(order)[0].cells
+        cells = self.cells if kind == "duration" else self._parsed(order, near)[0].cells
         for value in cells:
             if times.kind_of(type(value)) != kind and not is_blank(value):
                 raise ValueError(
@@ -102,10 +106,10 @@ class RawColumn:
     def _texts(self) -> list[str]:
         return [one for one in self._distinct() if isinstance(one, str) and one.strip()]
 
-    def _parsed(self, order: str | None) -> tuple["RawColumn", str | None]:
+    def _parsed(self, order: str | None, near: float = np.nan) -> tuple["RawColumn", str | None]:
         if self.cells.dtype != object or not (texts := self._texts()):
             return self, order
-        dates, order = read_dates(self.name, texts, order)
+        dates, order = read_dates(self.name, texts, order, 1970 + near / _YEAR)
         cells = (dates.get(cell) if isinstance(cell, str) else cell for cell in self.cells)
         return RawColumn(self.name, np.fromiter(cells, object, len(self.cells))), order
 
@@ -143,6 +147,26 @@ class RawColumn:
                     "Correct the cell, or make it NaN."
                 )
         return np.fromiter(map(lookup.__getitem__, self.cells), float, len(self.cells))
+
+    def unit(self) -> str | None:
+        """The one that every cell has beside its number, if any."""
+        if self.cells.dtype != object or not isinstance(self.first(), str):
+            return None
+        values = [value for value in self._distinct() if not is_blank(value)]
+        return unit_of(self.name, values) if all(isinstance(v, str) for v in values) else None
+
+    def amounts(self, unit: str) -> np.ndarray:
+        """The numbers in cells that have this unit."""
+
+        def read(value: Any) -> float:
+            if (found := np.nan if is_blank(value) else amount_of(str(value), unit)) is None:
+                raise ValueError(
+                    f"Column {self.name} held amounts such as {unit.format(12.5)!r} in fit, but it "
+                    f"has the cell {label_of(value)!r}. Write that likewise, or leave it empty."
+                )
+            return found
+
+        return self.codes(read)
 
     def codes(self, code_of: Callable[[Any], float]) -> np.ndarray:
         """Each cell's code."""

@@ -1,7 +1,7 @@
 """One record a column, and the reading of a table into cells by those records."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from sqr_oc._data.frames import column_names, is_numeric_array, raw_columns
 from sqr_oc._data.labels import NUMBER_TYPES, folded, is_missing, label_of
 from sqr_oc._data.matching import KnownValues
 from sqr_oc._data.sparse_cells import SparseCells
-from sqr_oc._data.text import Vocabulary, is_text
+from sqr_oc._data.text import Vocabulary, is_text, letters_predict
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import chunks
 
@@ -35,6 +35,7 @@ class Column:
     zone: str | None = None  # a date's cell is its seconds since 1970 on this zone's clock
     vocabulary: Vocabulary | None = None  # a text's cell is its typicality under this
     date_order: str | None = None  # such as "dmy", if dates came as text that showed it
+    unit: str | None = None  # such as "{}%", if numbers came as text with one
 
     # How it is encoded.
     centre: float = 0.0
@@ -91,8 +92,8 @@ class Column:
         if self.is_empty:
             return np.full(len(raw.cells), np.nan)
         if self.kind == "number":
-            return raw.numbers()
-        return raw.seconds(self.kind, self.zone, self.date_order)
+            return raw.amounts(self.unit) if self.unit else raw.numbers()
+        return raw.seconds(self.kind, self.zone, self.date_order, self.low / 2 + self.high / 2)
 
     def fold(self, label: str) -> str:
         """The form that all spellings of a label share."""
@@ -123,6 +124,7 @@ class Column:
         notes += [f"period {period:.4g}" for period in self.periods]
         flags = {
             self.zone: self.zone,
+            f"in {(self.unit or '').format('')}": self.unit,
             "also as labels": self.recurring is not None,
             "missing values": self.has_missing,
             "not used": not (self.scale or self.indicators),
@@ -229,7 +231,7 @@ class Columns:
 
     @cached_property
     def _all_numbers(self) -> bool:
-        return all(column.kind == "number" for column in self)
+        return all(column.kind == "number" and not column.unit for column in self)
 
     def mention(self, position: int) -> str:
         """How a message refers to this column."""
@@ -284,6 +286,21 @@ class Columns:
         return cells
 
 
+def with_telling_texts(columns: Columns, X: Any, Y: np.ndarray, chosen: Any) -> Columns:
+    """Rare labels are not kept. Where their letters predict Y, the column is read as text.
+
+    `chosen` is `categorical_features`, whose columns stay labels.
+    """
+    labels = listed(chosen, columns.names, len(columns), "categorical_features")
+    records, raws = [*columns], [*raw_columns(X)] if columns.categorical else []
+    for j in columns.categorical:
+        if not (labels[j] or raws[j].declared_category) and letters_predict(raws[j].cells, Y):
+            records[j] = Column(records[j].name, "text", vocabulary=Vocabulary.of(raws[j].cells))
+    if len(Columns(records).texts) > len(columns.texts):
+        _count_copies_once(records, raws)
+    return replace(columns, records=records)
+
+
 def _count_copies_once(records: list[Column], raws: list[RawColumn]) -> None:
     """Or the words of one row that was entered three times would be kept."""
     rows = zip(*(map(str, raw.cells.tolist()) for raw in raws), strict=True)
@@ -318,6 +335,9 @@ def learn_kind(column: Column, raw: RawColumn, labels: bool | None, text: bool |
         raw, column.date_order = raw.with_dates_read()
         if kind := raw.time_kind():
             column.kind, column.zone = kind, raw.zone
+            return
+        if unit := raw.unit():
+            column.unit = unit
             return
     categories = None if text else raw.categories(labels)
     if text or (categories and text is None and not declared and is_text(raw.cells)):

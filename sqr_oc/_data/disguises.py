@@ -1,6 +1,7 @@
 """Notice text that hides numbers or times, and has no sure reading.
 
-A number with marks is never parsed: "1,234" has two readings."""
+A number with a comma is never parsed: "1,234" has two readings.
+"""
 
 import re
 import unicodedata
@@ -40,6 +41,12 @@ def refuse_disguised(name: str, texts: list[str]) -> None:
         f"Column {name} holds {what} as text, such as {cells[:3]}. Convert it, as with {fix}. "
         "If these are labels, list the column in categorical_features."
     )
+
+
+def is_amount(text: str) -> bool:
+    """Whether a cell is a number as people write one, and no code."""
+    match = _NUMBER.fullmatch(_plain(text))
+    return bool(match and _is_measured(match))
 
 
 def _plain(text: str) -> str:

@@ -39,7 +39,10 @@ def row_keys(columns: Columns, cells: np.ndarray) -> np.ndarray:
 
 def label_keys(labels: Iterable[str]) -> np.ndarray:
     """A key for each label, the same in every process."""
-    digests = (hashlib.blake2b(label.encode(), digest_size=8).digest() for label in labels)
+    digests = (
+        hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
+        for label in labels
+    )
     return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
 
 

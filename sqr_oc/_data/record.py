@@ -45,7 +45,7 @@ class Record:
 def _cell(column: Column, value: Any, columns: Columns, j: int) -> float:
     if value is _ABSENT:
         return column.centre if column.serial else -1
-    if column.kind == "number" and type(value) in (int, float) and column.scale:
+    if column.kind == "number" and type(value) in (int, float) and column.scale and not column.unit:
         return value
     if type(value) is str and value in column.positions:
         return column.positions[value]

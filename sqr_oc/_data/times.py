@@ -1,6 +1,7 @@
 """Dates, durations and times of day as seconds. A date counts from 1970 on its local clock."""
 
 import datetime
+import re
 from collections.abc import Iterable
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -29,10 +30,17 @@ def zone_of(cells: Iterable[Any]) -> str | None:
     offsets = set()
     for cell in cells:
         if isinstance(cell, datetime.datetime) and cell.tzinfo:
-            if name := getattr(cell.tzinfo, "key", None) or getattr(cell.tzinfo, "zone", None):
+            if name := _name_of(cell.tzinfo):
                 return name
             offsets.add(cell.utcoffset() or datetime.timedelta())
     return str(datetime.timezone(min(offsets))) if offsets else None
+
+
+def _name_of(zone: datetime.tzinfo) -> str | None:
+    """zoneinfo and pytz have it as an attribute, and dateutil as the end of a file's path."""
+    if path := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(\w[-+\w/]*)'\)", repr(zone)):
+        return path[1]
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
 
 
 def on_clock(seconds: np.ndarray, zone: str) -> np.ndarray:

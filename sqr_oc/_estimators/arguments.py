@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sqr_oc._data.columns import Columns
+from sqr_oc._data.columns import Columns, with_telling_texts
 from sqr_oc._data.constraints import with_directions
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.dependence import read_dependence
@@ -22,6 +22,7 @@ from sqr_oc._support.vectors import read_censored, read_weights, targets_of
 from sqr_oc.exceptions import CalibrationWarning
 
 _MOST_TARGETS = 100
+_OTHER_UNITS, _OTHER_SCALE = 3.0, 50.0  # in ranges of y, and as a ratio of interquartile ranges
 _NOT_ON_DASK = (
     *("partial_fit", "warm_start", "time_column", "cv", "base_estimator", "censored", "X_val"),
     *("exposure_column", "time_limit"),
@@ -137,6 +138,8 @@ def read_dataset(
         if start
         else with_directions(reader._learn_columns(X, config.time_column), config.monotonic_cst)
     )
+    if not (start or shards) and config.text_features is None:
+        columns = with_telling_texts(columns, X, y, config.categorical_features)
     if shards and columns.texts:
         raise ValueError(
             f"A Dask table cannot be combined with free text, as in "
@@ -165,6 +168,8 @@ def read_dataset(
             censored_rows, read_censored(censored_val, y_val.shape, "censored_val")
         ]
         y_val = y_val.reshape(n_given, -1)
+        if not config.task.one_target and columns.exposure is None:
+            _check_units(y, y_val)
         cells, y, weights = stacked(cells, given), np.r_[y, y_val], np.r_[weights, [1] * n_given]
     elif config.calibrate and config.validation_fraction == 0 and config.cv is None:
         raise ValueError(
@@ -185,6 +190,24 @@ def read_dataset(
     if columns.exposure is not None:
         y, weights = _as_rates(y, weights, np.asarray(cells[:, columns.exposure], float))
     return Dataset(columns, cells, y, censored_rows, weights, dependence, names, whole, X_val, rows)
+
+
+def _check_units(y: np.ndarray, y_val: np.ndarray) -> None:
+    """Refuse validation targets that lie far from all the others, or are on a far smaller scale."""
+    for own, given in zip(y.T, y_val.T, strict=True):
+        low, middle, high = np.quantile(given, [0.25, 0.5, 0.75])
+        far = abs(middle - np.clip(middle, own.min(), own.max())) > _OTHER_UNITS * np.ptp(own) > 0
+        usual = np.ptp(np.quantile(own, [0.25, 0.75]))
+        unlike = (
+            usual > 0 and high > low and not 1 / _OTHER_SCALE < (high - low) / usual < _OTHER_SCALE
+        )
+        if far or (unlike and min(len(own), len(given)) >= 20):
+            raise ValueError(
+                f"y_val runs from {given.min():g} to {given.max():g}, but y from {own.min():g} to "
+                f"{own.max():g}, so they seem to be in different units. scikit-learn's "
+                "TransformedTargetRegressor does not transform y_val: use "
+                "TransformedQuantileRegressor, or transform y_val as y was."
+            )
 
 
 def _as_rates(y: np.ndarray, weights: np.ndarray, exposures: np.ndarray) -> tuple[np.ndarray, ...]:

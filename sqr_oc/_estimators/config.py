@@ -49,6 +49,8 @@ class Config(NetworkConfig):
     time_limit: float | None
     warm_start: bool
     random_state: Any
+    categorical_features: Any = None
+    text_features: Any = None
     base_estimator: Any = None
     exposure_column: str | int | None = None
 

@@ -72,7 +72,9 @@ def fit(detector: Any, X: Any, y: Any, *, batch: bool = False, **given: Any) -> 
         columns = with_roles(columns, plan.cells, None, plan.splits, plan.own)
         parts = cells if kind in ON_CELLS else parts
     detector._baseline = (
-        Baseline.of(columns, plan.cells, plan.splits, rng) if plan and columns else None
+        Baseline.of(columns, plan.cells, plan.splits, rng, None, _fewest_rows(detector))
+        if plan and columns
+        else None
     )
     if kind == "regressor" and plan and len(parts) == 1:
         # The regressor's own columns, after any Pipeline, tell the time and the novel cells.
@@ -143,6 +145,10 @@ def _fit_inner(
     return time_column, cv
 
 
+def _fewest_rows(detector: Any) -> int:
+    return 1 if detector.store_rows else FEWEST_ROWS
+
+
 def _read_table(
     detector: Any, kind: str, parts: list[Any], time_column: Any, rng: np.random.Generator
 ) -> tuple[Columns | None, list[np.ndarray]]:
@@ -160,9 +166,8 @@ def _read_table(
         with contextlib.suppress(*([] if needed else [TypeError, ValueError])):
             columns = detector._learn_columns(as_table(parts[0]), time_column)
             cells = [columns.left_out(as_table(parts[0]), detector._read_cells(parts[0], columns))]
-            fewest = 1 if detector.store_rows else FEWEST_ROWS
             columns, cells[0] = pooled(
-                columns, cells[0], None, np.ones(len(cells[0]), bool), fewest
+                columns, cells[0], None, np.ones(len(cells[0]), bool), _fewest_rows(detector)
             )
             cells += [detector._read_cells(part, columns) for part in parts[1:]]
             return measure(columns, cells[0], rng), cells

@@ -119,7 +119,9 @@ def _watchers(plan: Plan, columns: Columns, rng: np.random.Generator) -> dict[st
     return {
         "familiarity": Familiarity.fit(cells, columns, splits, own, rng, masked),
         "copula": Copula.of(columns, cells if own.all() else cells[own], rng),
-        "baseline": Baseline.of(columns, cells, splits, rng, plan.data.given_weights),
+        "baseline": Baseline.of(
+            columns, cells, splits, rng, plan.data.given_weights, plan.config.fewest_rows
+        ),
     }
 
 

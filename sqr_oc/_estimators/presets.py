@@ -74,7 +74,7 @@ _CLASSES = {
     "max_bin": 63,
     "min_data_in_leaf": 5,
     "min_sum_hessian_in_leaf": 0.1,  # which ends the trees of a class that is told apart
-    "early_stopping_min_delta": 1e-4,
+    "least_gain": 1e-4,
 }
 _STUMPY = {"learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 100, "max_bin": 63}
 _WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)

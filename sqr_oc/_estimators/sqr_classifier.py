@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from sqr_oc._calibration.classes import ClassOutput, ClassScores
+from sqr_oc._calibration.classes import ClassOutput, ClassScores, prediction_sets
 from sqr_oc._calibration.output import Output
 from sqr_oc._data.frames import as_table, weighted_rows
 from sqr_oc._data.labels import is_missing
@@ -308,16 +308,17 @@ class SQRClassifier(ClassifierMixin, Supervised):
     ) -> np.ndarray:
         interval_levels(level)
         thresholds: Any = 1 - level
+        least = 0.0
         if self._conformal:
             self._conformal.check(level, len(self.classes_))
             thresholds = self._conformal.thresholds(level, len(self.classes_))
         if self._output:
-            thresholds = self._output.thresholds(inputs, level, self._conformal)
+            thresholds, least = self._output.thresholds(inputs, level, self._conformal)
         # Past the score of all but 1% of fresh rows, a set only grows, so any proof still holds.
         usual = self._fitted.familiarity.certifier.reference.threshold(0.01)
         trust = np.square(usual / np.maximum(scores, usual))[:, None] if usual < np.inf else 1.0
         floor = np.minimum(thresholds, np.where(trust < 1, (1 - level) * trust, 1))
-        return probabilities >= np.minimum(floor, probabilities.max(axis=1, keepdims=True))
+        return prediction_sets(probabilities, floor, least)
 
 
 def _refuse_missing(y: np.ndarray, name: str) -> None:

@@ -14,7 +14,7 @@ from sqr_oc._data.splits import Splits
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import effective_size
 from sqr_oc._support.chunks import sample_rows
-from sqr_oc._support.masking import blurred
+from sqr_oc._support.masking import FEWEST_ROWS, blurred
 
 _ROWS = 10_000
 _LEVELS = np.array([0.01, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.99])
@@ -48,17 +48,18 @@ class Baseline:
         splits: Splits,
         rng: np.random.Generator,
         weights: np.ndarray | None = None,
+        fewest_rows: int = FEWEST_ROWS,
     ) -> "Baseline":
-        """From a sample of the rows."""
+        """From a sample of the rows. A category was kept if it had `fewest_rows`."""
         rows = sample_rows(len(cells), min(_ROWS, 200 + 10**7 // len(columns)), rng)
         sample, times = np.asarray(cells[rows], float), splits.dependence.times
         units = np.unique(splits.units[rows], return_inverse=True)[1]
         own = Identities(units, False).originals()
-        periods = [
-            np.unique(np.quantile(times[rows], np.arange(1, k) / k)).searchsorted(times[rows])
-            for k in _PERIODS
-            if times is not None
-        ]
+        periods = [] if times is None else [_periods(times[rows], k) for k in _PERIODS]
+        apart = splits.units if times is None else _periods(times, _PERIODS[0])
+        own_rows = Identities(
+            splits.units if splits.dependence.groups is None else np.arange(len(cells)), False
+        ).originals()
         marks, shares = np.empty((len(columns), len(_LEVELS))), np.empty((len(columns), _N_TESTS))
         weights = np.ones(len(rows)) if weights is None else weights[rows]
         by_weight = np.empty(shares.shape)
@@ -67,7 +68,7 @@ class Baseline:
             marks[j] = _marks(column, values, own)
             passed = _passed(column, marks[j], values)
             if column.kind == "category":
-                passed[:, -1] |= _alone(values, periods[0] if periods else units)
+                passed[:, -1] |= _rare(cells[:, j], apart, own_rows, fewest_rows)[rows]
             shares[j] = passed.mean(axis=0)
             by_weight[j] = np.average(passed, 0, weights).clip(max=1)
             links[:, j] = [_correlation(passed, labels) for labels in (units, *periods)]
@@ -96,7 +97,15 @@ class Baseline:
         )
         # Weights may count rows or only stress them, so a batch must differ under both readings.
         readings = [(self.shares, self.n_rows), *([self.weighted] if self.weighted else [])]
-        tests = [_fisher(shares, n / theirs[:, None], s, m / ours[:, None]) for s, m in readings]
+        effects, choices = np.tile(ours[:, None], _N_TESTS), np.ones(shares.shape)
+        for j in columns.categorical:
+            # A rare category's rows count as unseen together, and the marked ones led many others.
+            effects[j, -1] *= FEWEST_ROWS if self.shares[j, -1] else 1
+            count = columns[j].n_categories + self.shares[j, -1] * self.n_rows
+            choices[j, :-2] = max(count / len(_LEVELS), 1)
+        tests = [
+            choices * _fisher(shares, n / theirs[:, None], s, m / effects) for s, m in readings
+        ]
         p_values = np.max([test.min(axis=1) for test in tests], axis=0)
         changes = np.abs(np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(self.shares))).max(axis=1)
         worst = (float(part[watched].max(initial=1)) for part in (ours, theirs))
@@ -134,11 +143,19 @@ def _passed(column: Column, marks: np.ndarray, values: np.ndarray) -> np.ndarray
     return np.c_[values[:, None] > marks, np.isnan(values), beyond]
 
 
-def _alone(codes: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Flags the rows whose label no other unit has. New rows' labels are unseen as often."""
+def _periods(times: np.ndarray, count: int) -> np.ndarray:
+    return np.unique(np.quantile(times, np.arange(1, count) / count)).searchsorted(times)
+
+
+def _rare(codes: np.ndarray, units: np.ndarray, own: np.ndarray, fewest: int) -> np.ndarray:
+    """Flags the rows whose category the other units have too few `own` rows of to keep it.
+
+    New rows' categories are unseen as often.
+    """
     labels = np.nan_to_num(codes, nan=-1).astype(int) + 1
-    pairs = np.unique(labels + (labels.max() + 1) * units) % (labels.max() + 1)
-    return (np.bincount(pairs)[labels] == 1) & (labels > 0)
+    pairs = np.unique(labels + (labels.max() + 1) * units, return_inverse=True)[1]
+    others = np.bincount(labels, own)[labels] - np.bincount(pairs, own)[pairs]
+    return (others < fewest) & (labels > 0)
 
 
 def _mean_size(labels: np.ndarray) -> float:

@@ -52,7 +52,7 @@ def featurizer_for(
             raise ValueError("holidays needs dates in time_column. Convert it, or drop holidays.")
         return found
     times = found.local_times(history.steps)
-    found.periods = periods_of(clock, times)
+    found.periods = periods_of(clock, times) if theta.season > 1 else []
     found.holidays = None if holidays is None else Holidays.of(holidays, times)
     if clock.unit != "month" and clock.size <= DAY:
         local, places = found.cleaned(history)

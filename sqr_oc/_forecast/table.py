@@ -146,6 +146,8 @@ class Layout:
             return self.labels(j, cells)
         if kind in ("date", "duration"):
             return (cells * 1e6).round().astype("M8[us]" if kind == "date" else "m8[us]")
+        if unit := self.columns[j].unit:
+            return [None if np.isnan(one) else unit.format(f"{one:f}") for one in cells]
         if kind == "time":
             return [*map(self.columns[j].value_of, cells)]
         return cells.astype(int) if j == self.time and not (cells % 1).any() else cells

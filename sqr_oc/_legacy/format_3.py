@@ -156,12 +156,13 @@ class RoutedClasses:
         """`(n, classes)`."""
         return self._by_row(inputs.cells, lambda predictor: predictor.probabilities(inputs))
 
-    def thresholds(self, inputs: Inputs, level: float, conformal: ClassScores | None) -> np.ndarray:
-        """The least probability at which a class enters each row's set."""
+    def thresholds(self, inputs: Inputs, level: float, conformal: ClassScores | None) -> Any:
+        """As `ClassOutput.thresholds`."""
         k = len(self.codings)
-        return self._by_row(
+        found = self._by_row(
             inputs.cells, lambda one: (conformal or one.held_out).thresholds(level, k)
         )
+        return found, 0.0
 
     def _by_row(self, cells: Any, answer: Any) -> np.ndarray:
         found = answer(self.predictor)
@@ -211,4 +212,4 @@ migrates("seen_rows")(seen_rows)
 
 @migrates("column")
 def _column(fields: Fields) -> Fields:
-    return fields | {"tolerance": 0.0}
+    return fields | {"tolerance": 0.0, "unit": None}

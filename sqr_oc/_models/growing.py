@@ -186,6 +186,7 @@ class Grower:
         y: np.ndarray,
         held: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
         most_rounds: int = _MOST_ROUNDS,
+        least_gain: float = 0.0,
         **settings: Any,
     ) -> Any:
         """A LightGBM booster, stopped early on any `held` inputs, targets and weights."""
@@ -210,7 +211,8 @@ class Grower:
         most = 2 * _FEATURES_A_TREE / len(self.inputs)
         settings["feature_fraction"] = min(settings["feature_fraction"], most)
         table = lightgbm.Dataset(self.X[own], y[own], weight=self.rows.weights[self.index[own]])
-        stop = lightgbm.early_stopping(min(_PATIENCE, max(most_rounds // 5, 1)), verbose=False)
+        patience = min(_PATIENCE, max(most_rounds // 5, 1))
+        stop = lightgbm.early_stopping(patience, verbose=False, min_delta=least_gain)
         # A judged booster leaves time for the others, and for the last one, which must finish.
         schedule = self.schedule.share(_JUDGED_SHARE) if held else self.schedule
 

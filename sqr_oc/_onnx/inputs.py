@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from sqr_oc._data.cells import number_of
 from sqr_oc._data.columns import Column, Columns
-from sqr_oc._data.labels import as_labels
+from sqr_oc._data.labels import as_labels, folded
 from sqr_oc._onnx.graph import Graph
 from sqr_oc._onnx.tracing import N_EXAMPLES, Traced
 
@@ -66,7 +66,14 @@ def _matches(given: Traced, labels: list[str]) -> Any:
         for spelling in (label, label.upper(), label.casefold())
         for form in ("NFC", "NFD", "NFKC")
     }
-    words = {f"{_SPACE}+".join(map(re.escape, form.lower().split())) for form in forms}
+    # Python folds some letters to two, and the pattern's own folding knows only one.
+    known = {folded(label) for label in labels}
+    forms = {
+        form if len(form.lower()) != len(form) else form.lower()
+        for form in forms
+        if folded(form) in known
+    }
+    words = {f"{_SPACE}+".join(map(re.escape, form.split())) for form in forms}
     pattern = f"(?i){_SPACE}*(?:{'|'.join(sorted(words))}){_SPACE}*"
     return given.then("RegexFullMatch", np.zeros(N_EXAMPLES, bool), pattern=pattern)
 

@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, bdtrc
 from sklearn.base import is_classifier
 
+from sqr_oc._calibration.censoring import misses, warn_if_censored
 from sqr_oc._data.frames import as_table, take_rows
-from sqr_oc._support.vectors import finite_numbers, one_target, targets_of
+from sqr_oc._support.vectors import finite_numbers, one_target, read_censored, targets_of
 from sqr_oc._wrappers.drift import Drift, check_drift
 from sqr_oc._wrappers.explaining import explain
 from sqr_oc._wrappers.functions import distribution_and_familiarity, reference_and_threshold
@@ -17,12 +19,16 @@ from sqr_oc._wrappers.nest import innermost
 from sqr_oc._wrappers.origins import names_of, origins
 from sqr_oc.distributions import JointDistribution, PredictiveDistribution
 from sqr_oc.exceptions import CalibrationWarning, UndefinedValueError
-from sqr_oc.metrics import crps, interval_score
+from sqr_oc.metrics import coverage, crps, integrated_brier_score, interval_score
 from sqr_oc.plots._display import values_along
 from sqr_oc.plots._groups import grouped
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _N_COLUMNS, _N_WORST, _MOST_SEARCHED = 4, 10, 300
+_CENSORED = (
+    "Some rows are censored. Coverage is the Kaplan-Meier estimate, beside the number of rows "
+    "whose outcome is known. A censored row is among the worst only if it outlasted its prediction."
+)
 
 
 class Coverage(NamedTuple):
@@ -32,6 +38,7 @@ class Coverage(NamedTuple):
     hits: int
     n_rows: int
     nominal: float
+    misses: tuple[float, float] | None = None  # the shares below and above an interval
 
     @property
     def chance(self) -> float:
@@ -46,6 +53,7 @@ class Target(NamedTuple):
     name: str
     scores: dict[str, float]
     by_level: list[Coverage]
+    by_size: list[Coverage]
     by_column: dict[str, list[Coverage]]
     by_time: dict[str, list[Coverage]]
     worst: list[dict[str, Any]]  # a key with a capital is a heading on the page
@@ -65,7 +73,9 @@ class Findings(NamedTuple):
     notes: list[str]
 
 
-def find(model: Any, X: Any, y: Any, level: float, groups: Any, strata: Any) -> Findings:
+def find(
+    model: Any, X: Any, y: Any, level: float, groups: Any, strata: Any, censored: Any
+) -> Findings:
     """Judge the model on these rows."""
     drift, nest = check_drift(model, X, groups=groups), innermost(model)
     names, time, sources = names_of(X), nest.core._columns().time, origins(nest, X)
@@ -77,11 +87,17 @@ def find(model: Any, X: Any, y: Any, level: float, groups: Any, strata: Any) -> 
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalibrationWarning)
-        judge = _classes if is_classifier(nest.core) else _numbers
-        targets, familiar = judge(model, X, y, strata, _Slices(level, columns, clocks))
+        slices = _Slices(level, columns, clocks)
+        if not is_classifier(nest.core):
+            targets, familiar = _numbers(model, X, y, strata, censored, slices)
+        elif censored is None:
+            targets, familiar = _classes(model, X, y, slices)
+        else:
+            raise ValueError("A class cannot be censored. Leave censored out.")
     for target in targets:
         _describe_rows(target.worst, model, X, familiar, columns, sources is not None)
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    notes += [_CENSORED] * (censored is not None)
     rate, flagged = nest.core.false_alarm_rate, float(1 - familiar.mean())
     return Findings(
         type(nest.core).__name__, len(familiar), level, flagged, rate, targets, drift, notes
@@ -95,29 +111,35 @@ class _Slices(NamedTuple):
     columns: dict[str, np.ndarray]
     clocks: list[str]
 
-    def coverages(self, inside: Callable[[float], np.ndarray]) -> tuple[Any, Any, Any]:
-        """By level, in the least even columns, and through time."""
-        hits = inside(self.level)
+    def coverages(
+        self, judge: Callable[[str, float, np.ndarray], Coverage], sizes: np.ndarray
+    ) -> tuple[Any, Any, Any, Any]:
+        """By level, by these sizes, in the least even columns, and through time.
+
+        `judge` gives the coverage at a level of the flagged rows.
+        """
+        everyone = np.ones(len(sizes), bool)
+        whole = judge("", self.level, everyone)
 
         def along(values: np.ndarray, n_bins: int) -> list[Coverage]:
             names, codes = grouped(values, n_bins, most=8)
-            counts, sums = np.bincount(codes).tolist(), np.bincount(codes, hits).tolist()
-            parts = zip(names, sums, counts, strict=False)
-            return [Coverage(group, round(k), n, self.level) for group, k, n in parts if n]
+            found = (judge(names[code], self.level, codes == code) for code in np.unique(codes))
+            return [part for part in found if part.n_rows]
 
         def evenness(key: str) -> float:
-            return min(part._replace(nominal=hits.mean()).chance for part in by_column[key])
+            return min(
+                part._replace(nominal=whole.hits / whole.n_rows).chance for part in by_column[key]
+            )
 
-        by_level = [Coverage(f"{p:.0%}", int(inside(p).sum()), len(hits), p) for p in _LEVELS]
+        by_level = [one for p in _LEVELS if (one := judge(f"{p:.0%}", p, everyone)).n_rows]
         by_column = {k: along(v, 5) for k, v in self.columns.items() if k not in self.clocks}
         uneven = sorted((key for key in by_column if len(by_column[key]) > 1), key=evenness)
         shown = {key: by_column[key] for key in uneven[:_N_COLUMNS]}
-        return by_level, shown, {key: along(self.columns[key], 10) for key in self.clocks}
+        by_time = {key: along(self.columns[key], 10) for key in self.clocks}
+        return by_level, along(sizes, 5), shown, by_time
 
 
-def _classes(
-    model: Any, X: Any, y: Any, _: Any, slices: _Slices
-) -> tuple[list[Target], np.ndarray]:
+def _classes(model: Any, X: Any, y: Any, slices: _Slices) -> tuple[list[Target], np.ndarray]:
     nest = innermost(model)
     core, rows = nest.core, nest.prepare(X)
     chances = core.predict_proba(rows)
@@ -139,46 +161,61 @@ def _classes(
         for i in np.argsort(chances[true], kind="stable")[:_N_WORST].tolist()
     ]
     columns = slices.columns | {"True class": core.classes_[codes].astype(str)}
-    found = slices._replace(columns=columns).coverages(lambda p: core.predict_set(rows, p)[true])
+    hits = cache(lambda level: core.predict_set(rows, level)[true])
+
+    def judge(name: str, level: float, own: np.ndarray) -> Coverage:
+        return Coverage(name, int(hits(level)[own].sum()), int(own.sum()), level)
+
+    found = slices._replace(columns=columns).coverages(judge, sets.sum(axis=1))
     familiar = -core.score_samples(rows) <= reference_and_threshold(core)[1]
     return [Target("", scores, *found, worst, "set")], familiar
 
 
 def _numbers(
-    model: Any, X: Any, y: Any, strata: Any, slices: _Slices
+    model: Any, X: Any, y: Any, strata: Any, censored: Any, slices: _Slices
 ) -> tuple[list[Target], np.ndarray]:
     law, _, familiar = distribution_and_familiarity(model, X, strata)
     joint = isinstance(law, JointDistribution)
     laws = dict(zip(law._names, law._targets, strict=True)) if joint else {"": law}
-    Y = finite_numbers(targets_of(y, len(law), n_targets=len(laws)), "y").reshape(len(law), -1)
-    pairs = zip(laws.items(), Y.T, strict=True)
-    return [_target(name, one, y, slices) for (name, one), y in pairs], familiar
+    Y = finite_numbers(targets_of(y, len(law), n_targets=len(laws)), "y")
+    if censored is None:
+        warn_if_censored(law)
+    columns = laws, laws.values(), Y.reshape(len(law), -1).T, read_censored(censored, Y.shape).T
+    return [_target(*one, slices) for one in zip(*columns, strict=True)], familiar
 
 
-def _target(name: str, law: PredictiveDistribution, y: np.ndarray, slices: _Slices) -> Target:
-    def inside(level: float) -> np.ndarray:
-        low, high = law.interval(level).T
-        return (low <= y) & (y <= high)
+def _target(
+    name: str, law: PredictiveDistribution, y: np.ndarray, censored: np.ndarray, slices: _Slices
+) -> Target:
+    intervals, median = cache(law.interval), law.median()
 
-    level = slices.level
-    hits, interval, median = inside(level), law.interval(level), law.median()
+    def judge(name: str, level: float, own: np.ndarray) -> Coverage:
+        ends, flags = intervals(level)[own], censored[own]
+        sides = misses(y[own], ends, flags, np.ones(len(ends)))
+        known = int(np.sum(~flags | (y[own] >= ends[:, 1])))
+        return Coverage(name, round((1 - sum(sides)) * known), known, level, sides)
+
+    level, interval = slices.level, intervals(slices.level)
     scores = {
-        "Coverage": float(hits.mean()),
+        "Coverage": coverage(y, interval, censored=censored),
         "Mean width": float(np.diff(interval).mean()),
-        "Interval score": interval_score(y, interval, confidence_level=level),
-        "CRPS": crps(y, law),
-        "Mean error of the median": float(np.abs(y - median).mean()),
-        "Predicted mean": _mean(law),
-        "Observed mean": float(y.mean()),
     }
+    if censored.any():
+        scores["Integrated Brier score"] = integrated_brier_score(y, law, censored=censored)
+        scores["Rows censored"] = int(censored.sum())
+    else:
+        scores["Interval score"] = interval_score(y, interval, confidence_level=level)
+        scores["CRPS"] = crps(y, law)
+        scores["Mean error of the median"] = float(np.abs(y - median).mean())
+        scores["Predicted mean"], scores["Observed mean"] = _mean(law), float(y.mean())
     # How far out each target lay, in its own distribution.
-    out = np.maximum(law._probits(y, "left"), -law._probits(y, "right"))
+    out = np.maximum(law._probits(y, "left"), np.where(censored, 0, -law._probits(y, "right")))
     worst = [
         {"row": i, "Observed": y[i], "Median": median[i]}
         | {"Lower": interval[i, 0], "Upper": interval[i, 1]}
         for i in np.argsort(-out, kind="stable")[:_N_WORST].tolist()
     ]
-    return Target(name, scores, *slices.coverages(inside), worst)
+    return Target(name, scores, *slices.coverages(judge, median), worst)
 
 
 def _mean(law: PredictiveDistribution) -> float:

@@ -17,7 +17,7 @@ class Report:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the page to a file."""
-        Path(path).write_text(self.html, encoding="utf-8")
+        Path(path).write_text(self.html, encoding="utf-8", errors="replace")
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 40em; border: 0"
@@ -32,11 +32,13 @@ def report(
     confidence_level: float = 0.95,
     groups: ArrayLike | None = None,
     strata: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
 ) -> Report:
     """One self-contained page on how a model does on rows that it did not train on.
 
-    It has scores, coverage by level, column and time, the worst rows, and drift. `groups` is as in
-    `check_drift`. The page quotes some of the cells.
+    It has scores, the worst rows, drift, and coverage with the misses on each side: by level,
+    predicted size, column and time. `groups` is as in `check_drift`, and `censored` as in `fit`.
+    The page quotes some of the cells.
 
     Returns
     -------
@@ -57,4 +59,4 @@ def report(
     from sqr_oc._report.findings import find
     from sqr_oc._report.page import render
 
-    return Report(render(find(model, X, y, confidence_level, groups, strata)))
+    return Report(render(find(model, X, y, confidence_level, groups, strata, censored)))

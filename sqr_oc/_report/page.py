@@ -73,6 +73,8 @@ def _target(target: Target) -> list[Html]:
     )
     parts = [heading("Scores"), tag("div", *cards, class_="cards"), heading("Coverage by level")]
     parts += [tag("p", key), _coverage(target.answer.title(), target.by_level)]
+    size = "Size of the set" if target.answer == "set" else "Predicted median"
+    parts += [heading("Coverage by predicted size"), _coverage(size, target.by_size)]
     if target.by_column:
         note = "The columns in which coverage is least even. Among many, some look off by chance."
         parts += [heading("Coverage by column"), tag("p", note), panels(target.by_column)]
@@ -113,7 +115,7 @@ def _drift(found: Findings) -> list[Html]:
 
 def _coverage(name: str, parts: list[Coverage]) -> Html:
     ends = [binomtest(part.hits, part.n_rows).proportion_ci() for part in parts]
-    least = min(*(low for low, _ in ends), *(part.nominal - 0.05 for part in parts))
+    least = min([0.9, *(low for low, _ in ends), *(part.nominal - 0.05 for part in parts)])
     rows = []
     for part, margin in zip(parts, ends, strict=True):
         share, off = part.hits / part.n_rows, part.chance < _DOUBT
@@ -132,10 +134,12 @@ def _coverage(name: str, parts: list[Coverage]) -> Html:
                 _text(part.name),
                 f"{part.n_rows:,}",
                 covered,
+                *(f"{side:.1%}" for side in part.misses or ()),
                 tag("svg", *marks, width=150, height=16),
             ]
         )
-    return _table([name, "Rows", "Covered", ""], rows)
+    sides = ["Below", "Above"] * any(part.misses for part in parts)
+    return _table([name, "Rows", "Covered", *sides, ""], rows)
 
 
 def _table(names: list[str], rows: list[list[Any]]) -> Html:

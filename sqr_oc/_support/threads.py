@@ -1,5 +1,6 @@
 """Put the threads that the user allows NumPy to other use, such as a long prediction."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,9 @@ def blas_on_one_thread() -> Iterator[int]:
         yield 1
         return
     try:
-        allowed = min((library["num_threads"] for library in _blas().info()), default=1)
+        # Apple's Accelerate cannot be asked, but it reads this variable, which joblib sets too.
+        unseen = int(os.environ.get("VECLIB_MAXIMUM_THREADS") or os.cpu_count() or 1)
+        allowed = min((library["num_threads"] for library in _blas().info()), default=unseen)
         with _blas().limit(limits=1):
             yield min(allowed, _MOST_THREADS)
     finally:

@@ -142,7 +142,9 @@ def check_within(y: np.ndarray, bounds: tuple[float, float], name: str = "y") ->
     if outside:
         raise ValueError(
             f"{name} has {outside} value(s) outside target_bounds={bounds}: it runs from "
-            f"{y.min():g} to {y.max():g}. Widen the bounds, or correct those rows."
+            f"{y.min():g} to {y.max():g}. Widen the bounds, or correct those rows. Inside "
+            "scikit-learn's TransformedTargetRegressor, the bounds meet the transformed y: use "
+            "TransformedQuantileRegressor(target_bounds=...)."
         )
 
 

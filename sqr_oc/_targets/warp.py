@@ -164,7 +164,7 @@ def _smoother(y: np.ndarray, cells: np.ndarray) -> sparse.csr_array:
     total = sparse.csr_array((len(y), len(y)))
     for learned in (np.arange(len(y)) % 2 == half for half in (0, 1)):
         leaves = forest.fit(X[learned], ranks[learned]).apply(X)
-        within = OneHotEncoder().fit_transform(leaves)
+        within = OneHotEncoder().set_output(transform="default").fit_transform(leaves)
         sizes = within.T @ learned.astype(float)
         total += (
             within.multiply(~learned[:, None] / 8)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from threading import Lock, Thread
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sqr_oc._support.schedule import Schedule
 from sqr_oc._support.threads import blas_on_one_thread
 
 _WIDE = 256
+_LOADING = Lock()
 
 
 def find_device(name: Any) -> torch.device:
@@ -29,7 +31,8 @@ def find_device(name: Any) -> torch.device:
         )
     try:
         device = torch.device(name)
-        torch.zeros(1, device=device).item()
+        with _LOADING:  # CUDA's linear algebra loads on its first call, which threads cannot share
+            torch.linalg.cholesky_ex(torch.ones(1, 1, device=device, dtype=torch.float32)).L.item()
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         raise ValueError(
             f"device={name!r} is not available: {str(error).splitlines()[0]} "
@@ -69,8 +72,22 @@ def side_by_side(schedule: Schedule, hidden_layer_sizes: Any) -> Iterator[Schedu
             # torch sets OpenMP's count too, which other libraries read. This puts that back last.
             stack.enter_context(threadpool_limits(1, "openmp"))
             stack.callback(torch.set_num_threads, allowed)
-            torch.set_num_threads(1)
-            schedule = replace(schedule, helpers=stack.enter_context(ThreadPoolExecutor(count - 1)))
+            _on_one_thread(allowed)
+            helpers = ThreadPoolExecutor(count - 1, initializer=_on_one_thread, initargs=(allowed,))
+            schedule = replace(schedule, helpers=stack.enter_context(helpers))
             stack.callback(schedule.waiting.clear)
             stack.callback(schedule.stopped.set)
         yield schedule
+
+
+def _on_one_thread(others: int) -> None:
+    """Hold torch to one thread in the calling thread alone.
+
+    Setting the count also sets the one that new threads start with, so another puts that back.
+    """
+    with _LOADING:
+        torch.get_num_threads()  # a thread's first call takes the count for new threads
+        torch.set_num_threads(1)
+        restorer = Thread(target=torch.set_num_threads, args=[others])
+        restorer.start()
+        restorer.join()

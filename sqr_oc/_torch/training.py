@@ -20,7 +20,6 @@ from sqr_oc._torch.context import find_device, isolated
 from sqr_oc._torch.ensemble import Exported
 from sqr_oc._torch.feed import Feed, validation_batch
 from sqr_oc._torch.heads import GaussianEnsemble, LinkEnsemble, MixtureEnsemble, QuantileEnsemble
-from sqr_oc._torch.rendezvous import process_group
 from sqr_oc._torch.settings import Settings
 
 _KINDS = {"gaussian": GaussianEnsemble, "mixture": MixtureEnsemble, "link": LinkEnsemble}
@@ -113,6 +112,8 @@ class _Plan:
             trains, rows = [~train for train in trains], replace(rows, weights=0 * rows.weights)
         if self.n_workers == 1:
             return self.training.run(rows, trains)
+        from sqr_oc._torch.rendezvous import process_group  # which some builds of torch cannot load
+
         try:
             with process_group(self.name, rank, self.n_workers):
                 return self.training.run(rows, trains, len(rows) / self.n_rows)

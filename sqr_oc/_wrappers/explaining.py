@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
-from sqr_oc._data.frames import as_table, crossed, take_rows
+from sqr_oc._data.frames import as_table, crossed, raw_columns, take_rows
 from sqr_oc._data.sparse_cells import SparseCells
 from sqr_oc._features.rows import Inputs
-from sqr_oc._support.chunks import chunks, sample_rows
+from sqr_oc._support.chunks import by_chunks, chunks
 from sqr_oc._support.parameters import one_of
 from sqr_oc._wrappers.functions import regressor_distribution
 from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
 from sqr_oc._wrappers.origins import names_of, origins
 
 # A row costs a prediction for each column on each path, and has about this many in all.
-_PREDICTIONS, _FEWEST_PATHS, _MOST_PATHS = 600, 8, 48
+_PREDICTIONS, _FEWEST_PATHS, _MOST_PATHS = 1500, 8, 128
+_CENTRING = 40_000  # the predictions, once a call, that make the base that of the whole background
 
 
 class Explanation(NamedTuple):
@@ -38,7 +39,7 @@ def explain(
 ) -> Explanation:
     """Share out each row's "median", interval "width" or "unfamiliarity" among the columns of X.
 
-    The first two are Shapley values, estimated along a few fixed orders of the columns, against
+    The first two are Shapley values, estimated along fixed orders of the columns, against
     made-up rows that are spread as the training rows were. `background` gives your own rows in
     their place. It defaults to X where those cannot be made: with a `base_estimator`, free text, or
     a Pipeline that mixes columns. For a classifier, "width" explains the size of the set, and
@@ -106,6 +107,7 @@ def explain(
             "This model cannot make up rows to compare one row with. Pass background=, such as "
             "some of the training rows."
         )
+    others = _in_own_order(others)
     values, base = _shapley(lambda part: answer(outer, part), rows, others, np.arange(len(names)))
     if of == "unfamiliarity":
         values, base = values.clip(0) + 1e-12, 0.0
@@ -116,26 +118,58 @@ def explain(
 def _shapley(
     answer: Callable[[Any], np.ndarray], rows: Any, others: Any, sources: np.ndarray
 ) -> tuple[np.ndarray, Any]:
-    """Walk from other rows to each row, one source at a time, and credit each with its step."""
-    rng, count = np.random.default_rng(0), sources.max() + 1
-    n_paths = np.clip(_PREDICTIONS // count, _FEWEST_PATHS, _MOST_PATHS)
-    starts = np.resize(sample_rows(len(others), n_paths, rng), n_paths)
-    places = np.array([rng.permutation(count) for _ in starts])
-    places[1::2] = count - 1 - places[::2][: n_paths // 2]  # each order, and its reverse
-    taken = (places[:, None, sources] < np.arange(count + 1)[:, None]).reshape(-1, len(sources))
-    starts, found = np.repeat(starts, count + 1), []
-    for part in chunks(len(rows), taken.size // 8, least=1):
-        own = np.arange(part.start, part.stop)
-        mixed = crossed(
-            take_rows(rows, np.repeat(own, len(taken))),
-            take_rows(others, np.tile(starts, len(own))),
-            np.tile(taken, (len(own), 1)),
+    """Walk from the first of the other rows to each row, in an order of the sources and back."""
+    rng, count, n = np.random.default_rng(0), sources.max() + 1, len(others)
+    n_starts = np.clip(_PREDICTIONS // count, _FEWEST_PATHS, _MOST_PATHS) // 2
+    n_starts -= n_starts % n if n <= n_starts else 0
+    orders = np.array([rng.permutation(count) for _ in range(n_starts)])
+    places = np.stack([orders, count - 1 - orders], axis=1).reshape(-1, count)
+    starts = np.repeat(np.arange(n_starts) % n, 2)
+
+    def walked(table: Any, ends: np.ndarray, paths: np.ndarray) -> np.ndarray:
+        """For walks to these rows on these paths: the first answer, and each source's step."""
+        found = []
+        for part in chunks(len(ends), (count + 1) * len(sources) // 8, least=1):
+            own = places[paths[part]]
+            taken = own[:, None, sources] < np.arange(count + 1)[:, None]
+            mixed = crossed(
+                take_rows(table, np.repeat(ends[part], count + 1)),
+                take_rows(others, np.repeat(starts[paths[part]], count + 1)),
+                taken.reshape(-1, len(sources)),
+            )
+            walks = answer(mixed)
+            walks = walks.reshape(len(own), count + 1, *walks.shape[1:])
+            steps = np.diff(walks, axis=1)[np.arange(len(own))[:, None], own]
+            found.append(np.concatenate([walks[:, :1], steps], axis=1))
+        return np.moveaxis(np.concatenate(found), 1, -1)
+
+    def of_rows(part: slice) -> np.ndarray:
+        ends, paths = np.divmod(
+            np.arange(part.start * len(places), part.stop * len(places)), len(places)
         )
-        walks = answer(mixed)
-        walks = walks.reshape(len(own), n_paths, count + 1, *walks.shape[1:])
-        steps = np.diff(walks, axis=2)[:, np.arange(n_paths)[:, None], places]
-        found.append(np.moveaxis(steps.mean(axis=1), 1, -1))
-    return np.concatenate(found), walks[0, :, 0].mean(axis=0)
+        found = walked(rows, ends, paths)
+        return found.reshape(-1, len(places), *found.shape[1:]).mean(axis=1)
+
+    found = by_chunks(of_rows, len(rows), places.size // 8, least=1)
+    values, base = found[..., 1:], found[0, ..., 0]
+    if n > n_starts:
+        # Over all the other rows, each source's true value averages 0. What it averages from these
+        # few starts is their error, which for a sum of separate effects is the same in every row.
+        n_pairs = max(_CENTRING // (2 * count), n_starts)
+        walks = np.arange(2 * (n_pairs - n_pairs % n if n <= n_pairs else n_pairs))
+        errors = walked(others, (walks // 2 + n_starts) % n, walks % len(places))[..., 1:]
+        shares = 1 / np.bincount(walks % len(places))[walks % len(places)]
+        error = np.average(errors, 0, shares)
+        values, base = values - error, base + error.sum(axis=-1)
+    return values, base[()]
+
+
+def _in_own_order(table: Any) -> Any:
+    """Shuffled, in an order that follows from the rows' cells and not from where they stood."""
+    columns = (raw.cells for raw in raw_columns(table))
+    keys = [cells.astype(str) if cells.dtype == object else cells for cells in columns]
+    order = np.lexsort([np.unique(key, return_inverse=True)[1] for key in keys])
+    return take_rows(table, np.random.default_rng(0).permutation(order))
 
 
 def _padded(values: np.ndarray, count: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from sqr_oc.distributions._warp import Warp
 
 def transform_target(transformer: Any, y: np.ndarray) -> np.ndarray:
     """Targets, `(n,)` or `(n, m)`, in the transformer's units."""
-    transformed = np.reshape(transformer.transform(y.reshape(len(y), -1)), y.shape)
+    transformed = np.asarray(transformer.transform(y.reshape(len(y), -1))).reshape(y.shape)
     return finite_numbers(transformed, f"y, after {type(transformer).__name__},")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaincc, ndtr, ndtri
+from scipy.special import betainc, ndtr, ndtri
 from scipy.stats import nbinom
 
 from sqr_oc._persistence import saved_as
@@ -53,11 +53,11 @@ class NegativeBinomial(Map):
 
     def _probits(self, counts: np.ndarray) -> np.ndarray:
         """Of the distribution function, from whichever side keeps more digits."""
-        arguments = counts + 1, self.size, self.mean / (self.size + self.mean)
-        above = betainc(*arguments)
+        above = betainc(counts + 1, self.size, self.mean / (self.size + self.mean))
         if above.max(initial=0) < 0.5:
             return -ndtri(above)
-        return np.where(above < 0.5, -ndtri(above), ndtri(betaincc(*arguments)))
+        below = betainc(self.size, counts + 1, self.size / (self.size + self.mean))
+        return np.where(above < 0.5, -ndtri(above), ndtri(below))
 
 
 @saved_as("hurdle", keeps="nothing")

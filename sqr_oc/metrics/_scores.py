@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from sqr_oc._calibration import censoring
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._support.vectors import (
     finite_numbers,
     interval_levels,
+    read_censored,
     read_levels,
     read_target,
     read_weights,
@@ -29,9 +31,15 @@ Distribution = PredictiveDistribution | JointDistribution
 
 
 def coverage(
-    y: ArrayLike, intervals: ArrayLike, *, sample_weight: ArrayLike | None = None
+    y: ArrayLike,
+    intervals: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
 ) -> float:
     """The share of y inside its closed interval. `intervals` has shape `(n, 2)`.
+
+    With `censored`, as in `fit`, it is Kaplan and Meier's estimate.
 
     Returns
     -------
@@ -46,7 +54,12 @@ def coverage(
     """
     lower, upper = _ends(intervals)
     y = _targets(y, lower.shape)
-    return _mean((lower <= y) & (y <= upper), sample_weight)
+    if not (flags := read_censored(censored, y.shape)).any():
+        return _mean((lower <= y) & (y <= upper), sample_weight)
+    weights = read_weights(sample_weight, len(y))
+    ends = np.stack([lower, upper], axis=-1).reshape(len(y), -1, 2).swapaxes(0, 1)
+    columns = zip(y.reshape(len(y), -1).T, ends, flags.T, strict=True)
+    return 1 - float(np.mean([sum(censoring.misses(*one, weights)) for one in columns]))
 
 
 def mean_width(intervals: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
@@ -163,10 +176,12 @@ def calibration_curve(
     quantiles: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The levels (by default 0.05, 0.10, ..., 0.95) and the share of y under each quantile.
 
-    Rows that tie with the quantile count as under it only as far as the level needs.
+    Rows that tie with the quantile count as under it only as far as the level needs. With
+    `censored`, as in `fit`, the shares are Kaplan and Meier's, of the levels at which y lies.
 
     Returns
     -------
@@ -186,7 +201,14 @@ def calibration_curve(
     array([0.1, 0.9])
     """
     if isinstance(distribution, JointDistribution):
-        curves = _each(calibration_curve, y, distribution, quantiles, sample_weight=sample_weight)
+        curves = _each(
+            calibration_curve,
+            y,
+            distribution,
+            quantiles,
+            sample_weight=sample_weight,
+            censored=censored,
+        )
         return curves[0][0], np.array([observed for _, observed in curves])
     y = _paired(y, distribution)[:, None]
     levels = np.arange(1, 20) / 20 if quantiles is None else np.atleast_1d(read_levels(quantiles))
@@ -195,6 +217,12 @@ def calibration_curve(
         read_weights(sample_weight, len(y)),
     )
     under, at_most = (np.average(side, 0, weights) for side in (y < predicted, y <= predicted))
+    if (flags := read_censored(censored, (len(y),))[:, 0]).any():
+        left, right = (distribution._probits(y[:, 0], side) for side in ("left", "right"))
+        under, at_most = (
+            1 - censoring.survival(np.where(flags, right, own), ~flags, weights, ndtri(levels))
+            for own in (right, left)
+        )
     return levels, levels.clip(under, at_most)
 
 
@@ -204,6 +232,7 @@ def calibration_error(
     quantiles: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
 ) -> float:
     """The mean distance of `calibration_curve` from the diagonal.
 
@@ -224,19 +253,71 @@ def calibration_error(
     >>> calibration_error(y, model.predict_distribution(X)) < 0.05
     True
     """
-    levels, observed = calibration_curve(y, distribution, quantiles, sample_weight=sample_weight)
+    levels, observed = calibration_curve(
+        y, distribution, quantiles, sample_weight=sample_weight, censored=censored
+    )
     return float(np.abs(observed - levels).mean())
 
 
+def integrated_brier_score(
+    y: ArrayLike,
+    distribution: Distribution,
+    *,
+    censored: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The mean over `times` of the Brier score of `y <= time`, weighted for censoring.
+
+    The weights take censoring to be independent of X and y (Graf et al., 1999). By default, the
+    times are spread evenly over the middle 90% of y, as far as a tenth of the rows are followed.
+
+    Returns
+    -------
+    float
+        Lower is better. Knowing nothing gives at most about 0.25.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sqr_oc import SQRRegressor
+    >>> from sqr_oc.metrics import integrated_brier_score
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (500, 1))
+    >>> life, end = 20 + X[:, 0] + rng.normal(size=500), rng.uniform(20, 40, 500)
+    >>> y, censored = np.minimum(life, end), end < life
+    >>> model = SQRRegressor(max_iter=30, random_state=0).fit(X, y, censored=censored)
+    >>> integrated_brier_score(y, model.predict_distribution(X), censored=censored) < 0.08
+    True
+    """
+    if isinstance(distribution, JointDistribution):
+        options = {"censored": censored, "times": times, "sample_weight": sample_weight}
+        return float(np.mean(_each(integrated_brier_score, y, distribution, **options)))
+    y = _paired(y, distribution)
+    given = read_censored(censored, y.shape)[:, 0], read_weights(sample_weight, len(y))
+    if times is None:
+        times = censoring.usual_times(y, *given)
+    elif not np.size(times):
+        raise ValueError("times is empty. Give at least one, or leave it out.")
+    return censoring.brier_scores(
+        y, distribution, *given, finite_numbers(np.ravel(times), "times")
+    )[0]
+
+
 def marginal_calibration_error(
-    y: ArrayLike, distribution: Distribution, *, sample_weight: ArrayLike | None = None
+    y: ArrayLike,
+    distribution: Distribution,
+    *,
+    sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
 ) -> float:
     """How far the predicted frequency of `y <= t`, over all rows, is from the observed one.
 
     It is the largest |predicted - observed| / sqrt(observed (1 - observed)) over thresholds t at
     and between the values of y (after Gneiting, Balabdaoui and Raftery, 2007). It sees a wrong
     share of zeros, a rare event at twice its rate, and mass in a gap, all of which leave
-    `calibration_error` near 0. For n rows, chance alone gives up to about 3 / sqrt(n).
+    `calibration_error` near 0. For n rows, chance alone gives up to about 3 / sqrt(n). With
+    `censored`, the observed frequency is Kaplan and Meier's, as far as half the rows are followed.
 
     Returns
     -------
@@ -257,10 +338,16 @@ def marginal_calibration_error(
     True
     """
     if isinstance(distribution, JointDistribution):
-        errors = _each(marginal_calibration_error, y, distribution, sample_weight=sample_weight)
+        errors = _each(
+            marginal_calibration_error,
+            y,
+            distribution,
+            sample_weight=sample_weight,
+            censored=censored,
+        )
         return float(np.mean(errors))
     y = _paired(y, distribution)
-    weights = read_weights(sample_weight, len(y))
+    weights, flags = read_weights(sample_weight, len(y)), read_censored(censored, y.shape)[:, 0]
     values = np.unique(np.quantile(y, _THRESHOLDS, method="inverted_cdf"))
     # A gap or a tie shows at its two edges: at a value, and just short of the next.
     ordered = np.unique(y)
@@ -272,14 +359,15 @@ def marginal_calibration_error(
     ]
     worst = 0.0
     for side, points in sides:
-        below = y[:, None] <= points if side == "right" else y[:, None] < points
-        observed = np.average(below, 0, weights)
+        points = points[censoring.followed(y, flags, weights, points) >= 0.5]
+        ends = points if side == "right" else np.nextafter(points, -np.inf)
+        observed = 1 - censoring.survival(y, ~flags, weights, ends)
         probits = distribution._probits(points[None], "right" if side == "right" else "left")
         error = np.abs(np.average(ndtr(probits), 0, weights) - observed)
         share = observed.clip(_THRESHOLDS[0], _THRESHOLDS[-1]).clip(
             5 / (len(y) + 10), 1 - 5 / (len(y) + 10)
         )
-        worst = max(worst, float((error / np.sqrt(share * (1 - share))).max()))
+        worst = max(worst, float((error / np.sqrt(share * (1 - share))).max(initial=0)))
     return worst
 
 
@@ -287,7 +375,12 @@ def _each(
     score: Callable[..., Any], y: ArrayLike, joint: JointDistribution, *args: Any, **options: Any
 ) -> list[Any]:
     columns = _targets(y, (len(joint), len(joint._targets))).T
-    return [score(*pair, *args, **options) for pair in zip(columns, joint._targets, strict=True)]
+    flags = options.pop("censored", None)
+    flags = None if flags is None else read_censored(flags, columns.T.shape).T
+    return [
+        score(*pair, *args, **options, **({} if flags is None else {"censored": flags[j]}))
+        for j, pair in enumerate(zip(columns, joint._targets, strict=True))
+    ]
 
 
 def _targets(y: ArrayLike, shape: tuple[int, ...] | None = None) -> np.ndarray:

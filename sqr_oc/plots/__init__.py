@@ -1,4 +1,4 @@
-"""Pictures of intervals, calibration and certificates. They need the `plot` extra.
+"""Pictures of intervals, calibration, certificates and effects. They need the `plot` extra.
 
 Each class follows scikit-learn's displays: `from_estimator` computes and draws, and `plot` draws
 again on any axes. Both return the display, whose `ax_` and `figure_` hold the picture.
@@ -7,6 +7,7 @@ again on any axes. Both return the display, whose `ax_` and `figure_` hold the p
 from sqr_oc.plots._calibration import CalibrationDisplay
 from sqr_oc.plots._certificates import CertificateDisplay
 from sqr_oc.plots._coverage import CoverageDisplay
+from sqr_oc.plots._explanation import ExplanationDisplay
 from sqr_oc.plots._forecast import ForecastDisplay
 from sqr_oc.plots._intervals import IntervalDisplay
 
@@ -14,6 +15,7 @@ __all__ = [
     "CalibrationDisplay",
     "CertificateDisplay",
     "CoverageDisplay",
+    "ExplanationDisplay",
     "ForecastDisplay",
     "IntervalDisplay",
 ]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
+from sqr_oc._support.vectors import read_censored
 from sqr_oc._wrappers.functions import regressor_distribution
 from sqr_oc._wrappers.nest import Nest
 from sqr_oc.distributions import JointDistribution
@@ -45,9 +46,12 @@ class CalibrationDisplay(Display):
         y: ArrayLike,
         *,
         quantiles: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
         ax: "Axes | None" = None,
     ) -> Self:
         """Draw for held-out rows. The band is where chance alone puts 95% of points.
+
+        `censored` is as in `fit`. The band is then that of the other rows.
 
         Returns
         -------
@@ -56,7 +60,9 @@ class CalibrationDisplay(Display):
         """
         distribution = regressor_distribution(Nest.open(estimator), X)
         check_one_target(not isinstance(distribution, JointDistribution))
-        return cls(*calibration_curve(y, distribution, quantiles), len(distribution)).plot(ax)
+        curve = calibration_curve(y, distribution, quantiles, censored=censored)
+        n_exact = np.sum(~read_censored(censored, (len(distribution),)))
+        return cls(*curve, max(int(n_exact), 1)).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         grid = np.linspace(0, 1, 101)

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
 from sqr_oc._support.parameters import COUNT
-from sqr_oc._support.vectors import read_target
+from sqr_oc._support.vectors import read_censored, read_target
 from sqr_oc._wrappers.functions import predict_interval
+from sqr_oc.metrics import coverage
 from sqr_oc.plots._display import MODEL, Display, check_one_target, values_along
 from sqr_oc.plots._groups import grouped, short
 
@@ -51,12 +52,14 @@ class CoverageDisplay(Display):
         by: Any = 0,
         n_bins: int = 5,
         confidence_level: float = 0.95,
+        censored: ArrayLike | None = None,
         ax: "Axes | None" = None,
     ) -> Self:
         """Group `by` a column's name or position, or by one value a row.
 
         Numbers or times with more than `n_bins` values are cut into bins of equal count. Beyond
-        25 labels, the rarest are pooled.
+        25 labels, the rarest are pooled. With `censored`, as in `fit`, the coverage is Kaplan and
+        Meier's estimate, and only rows whose outcome is known are counted.
 
         Returns
         -------
@@ -65,17 +68,15 @@ class CoverageDisplay(Display):
         """
         COUNT.check("n_bins", n_bins)
         values, label = values_along(X, by)
-        lower, upper = predict_interval(estimator, X, confidence_level).T
-        check_one_target(lower.ndim == 1)
-        y = read_target(y, len(lower))
-        names, codes = grouped(values, n_bins)
-        counts = np.bincount(codes, minlength=len(names))
-        hits = np.bincount(codes, (lower <= y) & (y <= upper), minlength=len(names))
+        intervals = predict_interval(estimator, X, confidence_level)
+        check_one_target(intervals.ndim == 2)
+        y = read_target(y, len(intervals))
+        flags, (names, codes) = read_censored(censored, y.shape)[:, 0], grouped(values, n_bins)
+        counts = np.bincount(codes[~flags | (y >= intervals[:, 1])], minlength=len(names))
         used = np.flatnonzero(counts)
-        groups = [names[i] for i in used]
-        return cls(groups, hits[used] / counts[used], counts[used], confidence_level, label).plot(
-            ax
-        )
+        groups = (codes == code for code in used)
+        shares = np.array([coverage(y[own], intervals[own], censored=flags[own]) for own in groups])
+        return cls([names[i] for i in used], shares, counts[used], confidence_level, label).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         pairs = list(zip(self.coverage, self.counts.tolist(), strict=True))

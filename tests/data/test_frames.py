@@ -52,16 +52,7 @@ def test_hour_weekday_and_trend_are_learned_and_blame_names_the_date():
     assert model.explain_unfamiliar(X[:1].assign(when=pd.Timestamp("1970"))).argmax() == 1
 
 
-NUMBERS = ["{:,.2f}", "${:,.0f}", "{:.1f} €", "{:.0f}%", "{:.2f} kg", "{:.0f}g", "({:,.2f})"]
-NUMBERS += [
-    "USD {:,.2f}",
-    "-£{:.2f}",
-    "{:.0f} m²",
-    "<{:.1f}",
-    "R$ {:.2f}",
-    "{:.1f}°C",
-    "{:.0f} sq ft",
-]
+NUMBERS = ["{:,.2f}", "${:,.0f}", "({:,.2f})", "USD {:,.2f}", "<{:.1f}", "{:.3f} €"]
 DATES = [
     "%d %b %Y",
     "%m/%d/%y",

@@ -141,21 +141,16 @@ def test_a_real_gap_is_bridged_by_rows_without_y(on_counts):
     assert model.future_rows()["day"][0] == DAYS[160]
 
 
-def test_updates_restore_the_coverage():
-    """The changes become persistent, which a window's scale is slow to show."""
-    noise, found = noisy(np.zeros((30, 200)), 1), []
-    values = np.c_[noise[:, :100], noise[:, 100:].cumsum(axis=1)]
+@pytest.mark.parametrize("gain", [0.4, 2.5])
+def test_updates_restore_the_coverage(gain):
+    values, found = noisy(np.zeros((30, 200))), []
     (X, y), model = long_table(values), fitted(DAYS[:105], values[:, :105], 5)[0]
-    unadapted = copy.deepcopy(model)
+    model._scaling.gain = gain  # as if the errors had changed in a way that no window shows
     for start in DAYS[100::5]:
         rows = X["day"].between(start, start + pd.Timedelta(days=4))
-        found.append(
-            [coverage(y[rows], m.predict_interval(X[rows], 0.8)) for m in (model, unadapted)]
-        )
+        found.append(coverage(y[rows], model.predict_interval(X[rows], 0.8)))
         model.update(X[rows], y[rows])
-        unadapted.update(X[rows], y[rows])._scaling.gain = 1.0
-    adapted, plain = np.abs(np.mean(found[-10:], axis=0) - 0.8)
-    assert adapted < min(0.04, plain)
+    assert abs(found[0] - 0.8) > 0.15 > 0.05 > abs(np.mean(found[-4:]) - 0.8)
 
 
 @pytest.mark.parametrize("stated", [None, (0, 100)])

@@ -69,7 +69,12 @@ def test_every_kind_of_model_target_and_calibration_loads_whole(version):
     saved = joblib.load(Path(__file__).with_name(f"format_{version}_kinds.joblib"))
     for name, (model, rows, given, expected) in saved["models"].items():
         found = told(model, rows, **given)
-        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9, err_msg=name)
+        # The last values of most are an explanation's, which is an estimate.
+        explained = given.keys() <= {"groups"} and model.predict(rows).ndim == 1
+        cut = len(found) - rows.shape[1] * explained
+        np.testing.assert_allclose(found[:cut], expected[:cut], rtol=1e-7, atol=1e-9, err_msg=name)
+        spread = 0.03 * np.abs(expected[cut:]).sum()
+        np.testing.assert_allclose(found[cut:], expected[cut:], atol=spread, err_msg=name)
         assert repr(clone(model)) == repr(model)
     for name, (law, expected) in saved["distributions"].items():
         np.testing.assert_allclose(law.ppf([0.2, 0.5]), expected, rtol=1e-7, err_msg=name)

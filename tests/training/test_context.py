@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 
+from sqr_oc._support import threads
 from sqr_oc.metrics import crps
-from tests.helpers import REGRESSORS, answers, fit, numbers
+from tests.helpers import REGRESSORS, answers, fit, numbers, run_python
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
 
@@ -95,3 +97,38 @@ def test_trains_on_the_device(name, device):
     model = fit(name, *numbers(1000), device=device)
     X_new, y_new = numbers(500, seed=1)
     assert crps(y_new, model.predict_distribution(X_new)) < 0.4  # the truth scores 0.28
+
+
+def test_a_thread_that_starts_during_a_fit_gets_all_of_torchs_threads():
+    code = """
+import os
+os.environ.pop("OMP_NUM_THREADS", None), os.environ.pop("MKL_NUM_THREADS", None)
+import torch
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_limits
+from sqr_oc._support.schedule import Schedule
+from sqr_oc._torch.context import side_by_side
+torch.set_num_threads(2)
+threadpool_limits(2, "blas")
+with side_by_side(Schedule(), (64,)) as schedule, ThreadPoolExecutor(1) as theirs:
+    pools = schedule.helpers, theirs
+    print(torch.get_num_threads(), *(pool.submit(torch.get_num_threads).result() for pool in pools))
+"""
+    assert run_python(code) == "1 1 2\n"
+
+
+def test_helpers_are_had_where_blas_cannot_be_seen(monkeypatch):
+    monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(user_api="none"))
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "3")
+    with threads.blas_on_one_thread() as allowed:
+        assert allowed == 3
+
+
+def test_a_fit_needs_no_distributed_store():
+    code = """
+import torch.distributed, torch.nn.parallel
+del torch.distributed.Store
+from tests.helpers import numbers, quick
+print(quick(max_iter=1).fit(*numbers(50)).n_iter_)
+"""
+    assert run_python(code) == "1\n"
