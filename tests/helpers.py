@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,12 @@ ESTIMATORS = SUPERVISED | {
     "detector": lambda **s: OrthonormalCertificateDetector(**{"random_state": 0} | s),
     "detector_on_regressor": lambda **s: OrthonormalCertificateDetector(quick(**s), random_state=0),
 }
+
+
+def every_member_kept():
+    """A context, or a decorator, under which a blend keeps the members that do not help."""
+    never = {"_CHANCE": -1e3, "_EARLY_ROWS": np.inf, "_pruned": lambda stack, _: stack}
+    return patch.multiple("sqr_oc._models.stacking", **never)
 
 
 def numbers(n, seed=0):

@@ -24,7 +24,7 @@ from sqr_oc import (
     to_onnx,
 )
 from sqr_oc._models.mixture import MixtureNetwork
-from tests.helpers import REGRESSORS, fit, mixed, numbers, quick, rules
+from tests.helpers import REGRESSORS, every_member_kept, fit, mixed, numbers, quick, rules
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
 LEVELS = [0.05, 0.5, 0.9]
@@ -82,9 +82,8 @@ def test_onnx_gives_the_models_quantiles(case):
     np.testing.assert_allclose(run(model, X), model.predict(X, quantiles=LEVELS), 1e-7, 1e-7)
 
 
-def test_onnx_covers_every_part_of_a_blend(monkeypatch):
-    monkeypatch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)  # every model earns its place
-    monkeypatch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
+@every_member_kept()
+def test_onnx_covers_every_part_of_a_blend():
     model, (X, _) = quick(effort="best").fit(*rules(280)), rules(100, seed=1)
     assert set(model.blend_) == {"network", "gaussian_process", "linear", "boosting", "forest"}
     np.testing.assert_allclose(run(model, X), model.predict(X, LEVELS), rtol=1e-9)

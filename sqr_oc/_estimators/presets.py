@@ -40,9 +40,9 @@ def _precise(trial: Trial) -> bool:
     return trial.usual_error < 0.08
 
 
-def _quiet(trial: Trial) -> bool:
-    """With more noise, larger networks find no more."""
-    return trial.usual_error < 0.33
+def _rich(trial: Trial) -> bool:
+    """With more noise in few rows, larger networks find no more."""
+    return trial.usual_error < 0.33 or len(trial.rows) >= 10_000
 
 
 _EXACT = {
@@ -77,8 +77,7 @@ _CLASSES = {
     "least_gain": 1e-4,
 }
 _STUMPY = {"learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 100, "max_bin": 63}
-_WIDE = Growth(width=4, steps=2, rate=0.7, whole=1, may_mix=False)
-_NOISY = Growth(width=2, steps=1.5, rate=0.5, whole=1, noise=2, patient=True, may_mix=False)
+_WIDE = Growth(width=3, steps=3, rate=0.7, whole=1, may_mix=False)
 _LONG = Growth(width=2, steps=1.75, may_mix=False)
 _USEFUL = (_enough, errors_have_pattern)
 _SMOOTH = (
@@ -97,8 +96,8 @@ PRESETS = {
             *_SMOOTH,
             Boosting(_BRISK, when=_USEFUL),
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
-            replace(_LOCAL, n_steps=45),
             QuantileForest(12, 32, when=_USEFUL),
+            replace(_LOCAL, n_steps=45),
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
         )
     ),
@@ -107,8 +106,8 @@ PRESETS = {
             *_SMOOTH,
             Boosting(when=_USEFUL),
             Boosting(_EXACT, when=(*_USEFUL, _precise)),
-            _LOCAL,
             QuantileForest(24, 64, when=_USEFUL),
+            _LOCAL,
             LargerNetwork(_LONG, when=(*_USEFUL, still_falling)),
         )
     ),
@@ -132,12 +131,11 @@ PRESETS = {
             *_SMOOTH,
             Boosting(when=(_enough,)),
             Boosting(_EXACT, when=(_enough,)),
-            *[GaussianProcess(100, 256, when=(_not_small,), least_gain=0)] * 2,
             QuantileForest(96, 192, when=(_enough,)),
+            *[GaussianProcess(100, 256, when=(_not_small,), least_gain=-np.inf)] * 3,
             Boosting(_SLOW, when=(_enough,)),
             # Held-out rows see single members, and so understate what one more ensemble adds.
-            LargerNetwork(_WIDE, when=(_enough, _quiet), least_gain=-np.inf),
-            LargerNetwork(_NOISY, when=(_enough, _quiet), least_gain=-np.inf),
+            LargerNetwork(_WIDE, when=(_enough, _rich), least_gain=-np.inf),
         ),
     ),
 }

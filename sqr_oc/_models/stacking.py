@@ -116,11 +116,11 @@ def _tried(stack: _Stack, member: Member, candidate: Candidate, trial: Trial) ->
 
 
 def _pruned(stack: _Stack, n_rows: int) -> _Stack:
-    """Without the members that the blend barely uses. The network stays, to resume from."""
+    """Without the members that later ones have made idle. The network stays, to resume from."""
     for i in range(len(stack.entries) - 1, 0, -1):
         entry, smaller = stack.entries[i], stack.without(i)
-        idle = not entry.prior and stack.fit(n_rows)[0].a[i] < _IDLE_SHARE
-        if idle and smaller.gain(stack, n_rows) < _IDLE_COST * entry.least_gain:
+        cost = _IDLE_COST if stack.fit(n_rows)[0].a[i] < _IDLE_SHARE else 1
+        if entry.least_gain > 0 and smaller.gain(stack, n_rows) < cost * entry.least_gain:
             entry.final.cancel()
             stack = smaller
     return stack

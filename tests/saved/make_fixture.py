@@ -23,7 +23,7 @@ from sqr_oc import GaussianRegressor, TransformedQuantileRegressor
 from sqr_oc import OrthonormalCertificateDetector as Detector
 from sqr_oc._estimators.base import FORMAT_VERSION
 from sqr_oc.metrics import make_interval_scorer
-from tests.helpers import ESTIMATORS, answers, fit, numbers, quick, rules
+from tests.helpers import ESTIMATORS, answers, every_member_kept, fit, numbers, quick, rules
 
 
 def table(n, seed):
@@ -131,7 +131,7 @@ def kinds():
     drifting = y + place / 200 + rng.normal(0, 3, 60)[place % 60]
     waved = drifting + 9 * np.sin(80 * dated[:, -1].astype(float))
     saved["time"] = quick(time_column=0).fit(dated[:590], waved[:590]), dated[590:], {}
-    with patch.multiple("sqr_oc._models.stacking", _CHANCE=-1e3, _IDLE_SHARE=-1):  # keep them all
+    with every_member_kept():
         blend = quick(effort="auto", max_iter=None, hidden_layer_sizes=(4,), n_members=2).fit(
             *rules(320)
         )

@@ -9,7 +9,7 @@ import pytest
 from sqr_oc import OrthonormalCertificateDetector, SQRClassifier, SQRForecaster, SQRRegressor
 from sqr_oc._models.trees import Forest
 from sqr_oc._persistence import PARTS
-from tests.helpers import ESTIMATORS, fit, quick
+from tests.helpers import ESTIMATORS, every_member_kept, fit, quick
 from tests.saved.rebuilding import count_stored, first, numbers_in, parts, state_of
 from tests.situations import SITUATIONS, fitted
 
@@ -30,9 +30,8 @@ def test_a_rare_label_is_not_stored_by_name(name):
 
 
 @pytest.mark.parametrize("store_rows", [False, True])
-def test_a_forest_holds_single_rows_only_if_allowed(store_rows, monkeypatch):
-    monkeypatch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)  # every member is kept
-    monkeypatch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
+@every_member_kept()
+def test_a_forest_holds_single_rows_only_if_allowed(store_rows):
     X, y = staff()
     X = pd.concat([X[[*"abc"]]] * 2)  # a copy of a row must not count as a second one
     model = quick(effort="auto", max_iter=None, store_rows=store_rows).fit(X, np.tile(y, 2))
@@ -100,10 +99,7 @@ def default_files():
     yield SQRForecaster(horizon=2, time_column="day", effort="fast", max_iter=2).fit(X, y), X, y
     X = pd.DataFrame(np.random.default_rng(0).random((1500, 2)), columns=["a", "b"])
     y = np.sin(40 * X["a"] * X["b"])
-    with pytest.MonkeyPatch.context() as patch:  # every member is kept
-        patch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)
-        patch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
-        patch.setattr("sqr_oc._models.stacking._EARLY_ROWS", np.inf)
+    with every_member_kept():
         model = SQRRegressor(max_iter=1, random_state=0).fit(X, y)
     yield model, X, y
     for name in ("rules", "zeros", "modes", "claims", "panel", "rate", "classes by site"):

@@ -11,7 +11,7 @@ from sqr_oc import SQRClassifier
 from sqr_oc._models.gaussian_process import LocalExperts, _conditioned
 from sqr_oc._models.kernel import Kernel, KernelFamily
 from sqr_oc._support.microaggregation import microaggregates
-from tests.helpers import quick
+from tests.helpers import every_member_kept, quick
 from tests.test_serving import LEVELS, run
 
 pytestmark = pytest.mark.usefixtures("few_hinges")
@@ -106,10 +106,8 @@ def test_onnx_gives_the_experts_answers(model):
 
 @pytest.mark.parametrize("store_rows", [False, True])
 @pytest.mark.parametrize("n_values", [2, 5])
-def test_rows_that_share_a_few_values_get_their_means(n_values, store_rows, monkeypatch):
-    monkeypatch.setattr("sqr_oc._models.stacking._CHANCE", -1e3)  # every member is kept
-    monkeypatch.setattr("sqr_oc._models.stacking._IDLE_SHARE", -1)
-    monkeypatch.setattr("sqr_oc._models.stacking._EARLY_ROWS", np.inf)
+@every_member_kept()
+def test_rows_that_share_a_few_values_get_their_means(n_values, store_rows):
     X = np.minimum(np.arange(3000.0) % 12, n_values - 1)[:, None]
     y = np.cos(3 * X[:, 0]) + np.random.default_rng(0).normal(0, 0.3, 3000)
     output = quick(effort="auto", store_rows=store_rows).fit(X, y)._fitted.outputs[0]
