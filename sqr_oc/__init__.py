@@ -12,10 +12,10 @@ from sqr_oc._estimators.log_transformer import LogStandardTargetTransformer
 from sqr_oc._estimators.sqr_classifier import SQRClassifier
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
 from sqr_oc._estimators.transformed_regressor import TransformedQuantileRegressor
+from sqr_oc._inspection.drift import check_drift
+from sqr_oc._inspection.explain import explain
+from sqr_oc._inspection.report import report
 from sqr_oc._onnx.function import to_onnx
-from sqr_oc._report.function import report
-from sqr_oc._wrappers.drift import check_drift
-from sqr_oc._wrappers.explaining import explain
 from sqr_oc._wrappers.functions import (
     conformalize,
     p_values,

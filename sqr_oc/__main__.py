@@ -29,7 +29,7 @@ def _main() -> None:
     verdict = "flagged as unfamiliar" if p_value <= 0.05 else "not flagged"
     column = data.feature_names[model.explain_unfamiliar(corrupted).argmax()]
     print(
-        f"A row with its bmi times ten: p-value {p_value:.2g}, {verdict}. Most to blame: {column}."
+        f"A row with its bmi times ten: p-value {p_value:.2g}, {verdict}. Attributed to: {column}."
     )
 
 

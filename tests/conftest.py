@@ -20,10 +20,10 @@ def device(request):
 
 
 @pytest.fixture(scope="module")
-def few_hinges():
+def few_relus():
     """For tests that say nothing of familiarity, whose full certificates would slow each fit."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sqr_oc._familiarity.hinges.MAX_HINGES", 32)
+        patch.setattr("sqr_oc._certificates.random_features.MAX_RELUS", 32)
         yield
 
 

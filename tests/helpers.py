@@ -46,8 +46,8 @@ ESTIMATORS = SUPERVISED | {
 
 def every_member_kept():
     """A context, or a decorator, under which a blend keeps the members that do not help."""
-    never = {"_CHANCE": -1e3, "_EARLY_ROWS": np.inf, "_pruned": lambda stack, _: stack}
-    return patch.multiple("sqr_oc._models.stacking", **never)
+    never = {"_CHANCE": -1e3, "EARLY_REJECTION_ROWS": np.inf, "_pruned": lambda stack, _: stack}
+    return patch.multiple("sqr_oc._ensemble.stacking", **never)
 
 
 def numbers(n, seed=0):

@@ -51,7 +51,7 @@ def test_the_reference_is_current():
 PUBLIC = dict(reference.public())
 
 
-@pytest.mark.usefixtures("few_hinges")
+@pytest.mark.usefixtures("few_relus")
 @pytest.mark.parametrize("name", PUBLIC)
 def test_each_public_name_has_an_example_that_runs(name):
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)

@@ -9,7 +9,6 @@ import pytest
 from scipy.special import ndtr
 
 from sqr_oc import check_drift, predict_record, predict_total
-from sqr_oc._estimators.plan import Plan
 from tests.situations import CLASSIFICATIONS, REGRESSIONS, SITUATIONS, fitted
 from tests.test_serving import LEVELS, run
 
@@ -152,11 +151,11 @@ def test_one_seed_gives_one_model(name):
 def test_the_order_of_the_rows_does_not_change_the_splits(name, monkeypatch):
     held = []
 
-    def stop(plan, *_):
-        held.append([np.sort(plan.data.cells[rows, 0]) for _, rows in plan.splits.held_out])
+    def stop(run, design):
+        held.append([np.sort(design.data.cells[rows, 0]) for _, rows in design.splits.held_out])
         raise StopIteration
 
-    monkeypatch.setattr(Plan, "encode", stop)
+    monkeypatch.setattr("sqr_oc._fitting.fit.screen_columns", stop)
     for order in (None, np.random.default_rng(0).permutation(SITUATIONS[name].n)):
         with pytest.raises(StopIteration):
             SITUATIONS[name].fit(order)
@@ -275,7 +274,7 @@ def test_totals_cover(name, new):
         X, y, by = X[kept], y[kept], X[site][kept]
     ends = predict_total(fitted(name), X, by=by).interval(0.9).reshape(len(set(by)), -1, 2)[:, -1]
     sums = pd.Series(last(y)).groupby(np.asarray(by)).sum()
-    assert np.mean((ends[:, 0] <= sums) & (sums <= ends[:, 1])) > 0.8
+    assert np.mean((ends[:, 0] <= sums) & (sums <= ends[:, 1])) > 0.84  # 0.9, less 2.5 errors
 
 
 @everywhere

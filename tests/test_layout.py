@@ -6,19 +6,10 @@ import sqr_oc
 from tests.helpers import ROOT, run_python
 
 LAYERS = [
-    *("exceptions", "_persistence", "_support", "distributions", "_data", "_targets"),
-    *("_features", "_models", "_familiarity", "_uncertainty", "_calibration", "_tasks"),
-    *(
-        "nn",
-        "_torch",
-        "_forecast",
-        "_wrappers",
-        "_estimators",
-        "metrics",
-        "plots",
-        "causal",
-    ),
-    *("_onnx", "_report", "_legacy"),
+    *("exceptions", "_defaults", "_persistence", "_support", "distributions", "_data", "_targets"),
+    *("_features", "_torch", "_sqr", "_ensemble", "_certificates", "_uncertainty"),
+    *("_calibration", "_tasks", "nn", "_fitting", "_forecast", "_wrappers", "_estimators"),
+    *("metrics", "_inspection", "plots", "causal", "_onnx", "_legacy"),
 ]
 
 
@@ -46,7 +37,7 @@ def test_imports_point_up(layer):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_libraries_stay_in_their_layers(layer):
     libraries = {parts[0] for parts in imports(layer)}
-    assert ("torch" in libraries) == (layer in ("nn", "_torch"))
+    assert ("torch" in libraries) == (layer in ("_torch", "_sqr", "_certificates"))
     assert "sklearn" not in libraries or layer not in ("nn", "distributions")
 
 
@@ -64,4 +55,4 @@ def test_public_modules_load_on_first_use():
 def test_quick_start():
     printed = run_python("import runpy; runpy.run_module('sqr_oc', run_name='__main__')")
     assert 80 < float(printed.split("coverage ")[1].split("%")[0]) < 98
-    assert "flagged as unfamiliar. Most to blame: bmi" in printed
+    assert "flagged as unfamiliar. Attributed to: bmi" in printed

@@ -11,10 +11,10 @@ import pytest
 
 from sqr_oc._calibration import predictor
 from sqr_oc._calibration.protocol import Step
-from sqr_oc._estimators.presets import PRESETS, Preset
+from sqr_oc._ensemble.presets import PRESETS, Preset
+from sqr_oc._ensemble.protocol import Candidate, Member, values_of
 from sqr_oc._features import encoder
 from sqr_oc._features.protocol import ColumnEncoder
-from sqr_oc._models.trial import Candidate, Member, values_of
 from sqr_oc._persistence import saved_as
 from sqr_oc._uncertainty import model as uncertainty
 from sqr_oc._uncertainty.protocol import Term
@@ -54,13 +54,13 @@ class Parabola:
 class LeastSquares(Member):
     name = "parabola"
 
-    def propose(self, trial):
+    def propose(self, cv):
         def fitted(train):
-            features, y = trial.rows.features(train), trial.rows.targets().middle[train]
+            features, y = cv.rows.features(train), cv.rows.targets().middle[train]
             return Parabola(np.linalg.lstsq(np.c_[features, features**2], y, rcond=1e-6)[0])
 
-        held_out = [values_of(fitted(train), held) for train, held in trial.tests]
-        return Candidate(held_out, lambda: fitted(trial.splits.learned))
+        held_out = [values_of(fitted(train), held) for train, held in cv.tests]
+        return Candidate(held_out, lambda: fitted(cv.splits.learned))
 
 
 @saved_as("test_margin", keeps="aggregates")
@@ -82,11 +82,11 @@ class Offset(Step):
     amount: float
 
     @classmethod
-    def fit(cls, held, draft):
+    def fit(cls, held, uncalibrated):
         return cls(100.0)
 
-    def apply(self, draft, query):
-        return draft.then(Affine(self.amount, 1.0))
+    def apply(self, uncalibrated, query):
+        return uncalibrated.then(Affine(self.amount, 1.0))
 
 
 def fitted(y):

@@ -23,10 +23,10 @@ from sqr_oc import (
     predict_record,
     to_onnx,
 )
-from sqr_oc._models.mixture import MixtureNetwork
+from sqr_oc._sqr.numpy_mixture import MixtureNetwork
 from tests.helpers import REGRESSORS, every_member_kept, fit, mixed, numbers, quick, rules
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 LEVELS = [0.05, 0.5, 0.9]
 
 

@@ -8,7 +8,7 @@ from sqr_oc.exceptions import CalibrationWarning
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def test_a_few_independent_rows_add_their_means_and_variances():

@@ -9,11 +9,11 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import StandardScaler
 
 from sqr_oc import LogStandardTargetTransformer, SQRClassifier, check_drift, explain, plots, report
-from sqr_oc._report.findings import find
-from sqr_oc._wrappers.explaining import _in_own_order, _shapley
+from sqr_oc._inspection.explain import _in_own_order, _shapley
+from sqr_oc._inspection.findings import find
 from tests.helpers import fit, mixed, numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def every_kind(n, seed):

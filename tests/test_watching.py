@@ -20,7 +20,7 @@ from sqr_oc.metrics import coverage
 from tests.helpers import ESTIMATORS, REGRESSORS, fit, mixed, numbers, quick
 from tests.saved.make_fixture import table
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 @cache

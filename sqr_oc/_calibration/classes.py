@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._data.splits import ROWS_IN_ALL
+from sqr_oc._ensemble.blend import LinkStacker
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.blend import LinkStacker
-from sqr_oc._models.layers import softmax
-from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.layers import softmax
 from sqr_oc._support.masking import lowered, secret_rng
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc._targets.coding import TargetCoding
@@ -133,7 +133,7 @@ class ClassOutput:
         )
 
 
-def calibrated_classes(held: Held, earlier: ClassOutput | None, correct: bool) -> ClassOutput:
+def calibrated_classes(held: OutOfFold, earlier: ClassOutput | None, correct: bool) -> ClassOutput:
     """Temperature scaling, if `correct`. `earlier` is from the last call of `partial_fit`."""
     rows, family = held.rows, Multinomial.of(held.rows.codings)
     y, sharpness = family.observed(rows.coded.middle[held.index]), 1.0
@@ -168,7 +168,7 @@ def prediction_sets(probabilities: np.ndarray, thresholds: Any, least: Any) -> n
     return sets | (probabilities >= np.where(held < least, others, np.inf).min(axis=1)[:, None])
 
 
-def _intercepts(held: Held, sharpness: float) -> np.ndarray:
+def _intercepts(held: OutOfFold, sharpness: float) -> np.ndarray:
     """A step of iterative scaling, which gives each class its share of the training rows."""
     rows, model = held.rows, held.model
     index = sample_rows(len(rows), _INTERCEPT_ROWS, held.rng)

@@ -70,3 +70,14 @@ def unrounded_map(probits: np.ndarray, weights: np.ndarray) -> PiecewiseLinear:
         np.r_[knots[0] - 1, knots, knots[-1] + 1],
         np.r_[values[0] - 1, values, values[-1] + 1][None],
     )
+
+
+def ranked(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The sorted values, the chance that a fresh one is below each, and the effective count.
+
+    With equal weights the chance for the kth of n values is k / (n + 1).
+    """
+    order = np.argsort(values)
+    shares = weights[order] / weights.sum()
+    n = 1 / (shares @ shares)
+    return values[order], (n * (np.cumsum(shares) - shares / 2) + 0.5) / (n + 1), n

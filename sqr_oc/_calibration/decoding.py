@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._persistence import saved_as
 from sqr_oc.distributions._maps import Map
 
@@ -19,11 +19,11 @@ class Decode(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self:
         return cls(held.target.decode)
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        return draft.then(self.map)
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        return uncalibrated.then(self.map)
 
 
 @saved_as("bounds", keeps="nothing")
@@ -34,9 +34,9 @@ class Bounds(Step):
     maps: tuple[Map, ...]
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         target = held.target
         return cls(target.bounds) if target.bounds and not target.is_constant else None
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        return draft.then(*self.maps)
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        return uncalibrated.then(*self.maps)

@@ -12,8 +12,8 @@ from scipy.optimize import brentq, minimize, minimize_scalar
 from scipy.special import ndtri
 from scipy.stats import nbinom
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._persistence import saved_as
 from sqr_oc._targets.families import LOG_LIMIT, are_counts
 from sqr_oc.distributions._chain import Chain
@@ -22,7 +22,7 @@ from sqr_oc.distributions._pareto import SPAN, Excesses
 from sqr_oc.distributions._totals import Hurdle, NegativeBinomial, exp_mean
 
 _KNOTS = np.array([-1.0, 0.0, 1.0])
-_MOST_DOUBT = 2.0  # in the standard deviation of a log rate
+_MOST_ERROR = 2.0  # in the standard deviation of a log rate
 _WIDEST = 1.5  # a variance beyond which, around one mean, a 90% interval would narrow again
 _FEWEST_FOR_TAIL, _TAIL_START = 50, 1.28
 
@@ -35,14 +35,14 @@ class LogNormalRate(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self:
         return cls()
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        """Rates that vary between groups have a higher mean. Mere doubt leaves it as it is."""
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        """Variance between groups raises the mean rate. Epistemic variance does not."""
         variance, epistemic = query.effect.variance, query.effect.epistemic
-        logs = draft.quantiles.values + np.minimum(variance, _MOST_DOUBT**2) / 2
-        return Draft.of(
+        logs = uncalibrated.quantiles.values + np.minimum(variance, _MOST_ERROR**2) / 2
+        return Uncalibrated.of(
             _KNOTS, logs + np.sqrt(variance + np.minimum(epistemic, _WIDEST) + 1e-12) * _KNOTS
         )
 
@@ -59,10 +59,10 @@ class Counts(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         if not are_counts(held.y_at(slice(None))):
             return None
-        rate, means, weights = _balanced(held, draft)
+        rate, means, weights = _balanced(held, uncalibrated)
 
         def loss(logs: np.ndarray) -> float:
             size = means / (np.exp(logs[0]) + np.exp(logs[1]) * means)
@@ -71,12 +71,12 @@ class Counts(Step):
         found = minimize(loss, [-2.0, -2.0], method="Nelder-Mead", bounds=[(-9, 12), (-12, 5)])
         return cls(rate, *np.exp(found.x).tolist())
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        means, doubt = _means(self.rate, draft, query)
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        means, epistemic = _means(self.rate, uncalibrated, query)
         usual = self.clumping + self.unknown * means
-        excess = usual + doubt * means
+        excess = usual + epistemic * means
         stretch = np.sqrt((1 + excess) / (1 + usual))
-        return Draft(Chain((NegativeBinomial(means, means / excess),)), stretch)
+        return Uncalibrated(Chain((NegativeBinomial(means, means / excess),)), stretch)
 
 
 @saved_as("amounts", keeps="aggregates")
@@ -97,10 +97,10 @@ class Amounts(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         if are_counts(held.y_at(slice(None))):
             return None
-        (rate, means, weights), positive = _balanced(held, draft), held.y > 0
+        (rate, means, weights), positive = _balanced(held, uncalibrated), held.y > 0
         if not positive.any():
             raise ValueError("No held-out row has y above 0. Fit on more rows.")
         exposures = _exposures(held.query)[:, 0]
@@ -119,15 +119,15 @@ class Amounts(Step):
         shape = _shape(centred / _powers(unknown, ratios), weights / weights.mean())
         return cls(rate, events, elasticity, typical, unknown, shape)
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        (means, doubt), exposures = _means(self.rate, draft, query), _exposures(query)
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        (means, epistemic), exposures = _means(self.rate, uncalibrated, query), _exposures(query)
         relative = (means / exposures / self.rate) ** self.elasticity
         chances, sizes = _sizes(self.events, exposures, relative)
         usual = _powers(self.unknown, self.typical / sizes)
         spread = np.ptp(self.shape.forward(np.array([[-1.0, 1.0]]))) / 2
-        powers = np.sqrt(usual**2 + np.log1p(doubt) / spread**2)
+        powers = np.sqrt(usual**2 + np.log1p(epistemic) / spread**2)
         scales = means / chances / exp_mean(self.shape, powers)
-        return Draft(Chain((Hurdle(chances, scales, powers, self.shape),)), powers / usual)
+        return Uncalibrated(Chain((Hurdle(chances, scales, powers, self.shape),)), powers / usual)
 
 
 RATE_STEPS: list[type[Step]] = [LogNormalRate, Counts, Amounts]
@@ -137,16 +137,16 @@ def _exposures(query: Query) -> np.ndarray:
     return np.asarray(query.inputs.cells[:, query.encoder.columns.exposure], float)[:, None]
 
 
-def _means(rate: float, draft: Draft, query: Query) -> tuple[np.ndarray, np.ndarray]:
+def _means(rate: float, uncalibrated: Uncalibrated, query: Query) -> tuple[np.ndarray, np.ndarray]:
     """Each row's mean, and the squared coefficient of variation of its rate."""
-    _, logs, high = np.hsplit(draft.quantiles.values, 3)
-    doubt = np.expm1(np.minimum(high - logs, _MOST_DOUBT) ** 2)
-    return rate * np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT)) * _exposures(query), doubt
+    _, logs, high = np.hsplit(uncalibrated.quantiles.values, 3)
+    epistemic = np.expm1(np.minimum(high - logs, _MOST_ERROR) ** 2)
+    return rate * np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT)) * _exposures(query), epistemic
 
 
-def _balanced(held: Held, draft: Draft) -> tuple[float, np.ndarray, np.ndarray]:
+def _balanced(held: OutOfFold, uncalibrated: Uncalibrated) -> tuple[float, np.ndarray, np.ndarray]:
     """The rate at which the held-out means add up to y, those means, and the user's weights."""
-    relative = _means(1.0, draft, held.query)[0][:, 0]
+    relative = _means(1.0, uncalibrated, held.query)[0][:, 0]
     weights = held.weights / _exposures(held.query)[:, 0]
     rate = float(weights @ held.y / (weights @ relative)) or held.target.ties.centre
     return rate, rate * relative, weights / weights.mean()

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
-from sqr_oc._models.blend import Blend
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
+from sqr_oc._ensemble.blend import Blend
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import chunks, sample_rows
 from sqr_oc._targets.coding import TargetCoding
@@ -34,7 +34,7 @@ class ValueMap(Step):
     map: Map
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         # With declared splits the training rows are not like the new ones, and a batch has too few.
         unlike = held.censored.any() or held.earlier_steps or held.splits.dependence.declared
         target, rows = held.target, held.rows
@@ -48,12 +48,14 @@ class ValueMap(Step):
         coded = rows.targets().middle[index, 0]
         if not len(cuts := _cuts(target, coded)):
             return None
-        predicted = draft.chain.select(order) if remembers else held.draft_at(index).chain
+        predicted = (
+            uncalibrated.chain.select(order) if remembers else held.uncalibrated_at(index).chain
+        )
         shares = rows.weights[index] / rows.weights[index].sum()
         return cls(_matching(target, predicted, coded, shares, cuts))
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        return draft.then(self.map)
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        return uncalibrated.then(self.map)
 
 
 def _matching(

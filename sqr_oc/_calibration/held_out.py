@@ -8,28 +8,22 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import ndtri
 
-from sqr_oc._calibration.protocol import Draft, Query, Step, drafted
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated, predict_uncalibrated
 from sqr_oc._data.dataset import Contamination
 from sqr_oc._data.keys import mix
 from sqr_oc._data.splits import Splits
+from sqr_oc._defaults import MOST_AVERAGED_ERROR, VARIANCE_UNDERSTATEMENT
 from sqr_oc._features.rows import Rows
-from sqr_oc._models.protocol import Learned, Model
+from sqr_oc._sqr.protocol import Learned, Model
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._uncertainty.model import Uncertainty
 from sqr_oc._uncertainty.protocol import Effect
 
 Kind = TypeVar("Kind", bound=Step)
-# On a fresh row, the members' mean squared error is the ensemble's plus their variance. A held-out
-# row understates that variance, since all members but one trained on it. This factor, and the cap
-# below, were fitted on inner splits of the ten tables and the tuning suite.
-# `benchmarks.shrinkage` measures both.
-_UNDERSTATEMENT = 1.4
-# Members share part of their error, however much they disagree, and averaging leaves that part.
-_MOST_REMOVED = 0.6
 
 
 @dataclass
-class Held:
+class OutOfFold:
     """A learned model, its training rows, and those of them that were held out."""
 
     learned: Learned
@@ -112,7 +106,7 @@ class Held:
 
     @cached_property
     def shrinkage(self) -> float:
-        """A member errs more than its ensemble, whose intervals would else be too wide.
+        """A member's errors exceed those of its ensemble, whose intervals would else be too wide.
 
         This is for independent rows only. Members that trained on a row's group or time know much
         of its target, so their disagreement there says nothing of new rows.
@@ -122,7 +116,7 @@ class Held:
         errors = self.points[:, 0] - self.values[:, len(self.model.knots) // 2]
         share = _trimmed_mean(self.disagreement) / max(_trimmed_mean(errors**2), 1e-300)
         share *= np.mean(np.square(self.effect.retained))
-        return float(np.sqrt(1 - min(_UNDERSTATEMENT * share, _MOST_REMOVED)))
+        return float(np.sqrt(1 - min(VARIANCE_UNDERSTATEMENT * share, MOST_AVERAGED_ERROR)))
 
     def y_at(self, index: np.ndarray | slice) -> np.ndarray:
         """Any rows' targets in the units of y. A rate's is its total over the row's exposure."""
@@ -132,23 +126,23 @@ class Held:
         totals = y * self.rows.cells[index, exposure]
         return np.where(np.abs(totals - totals.round()) < 1e-7, totals.round(), totals).clip(min=0)
 
-    def draft_at(self, index: np.ndarray) -> Draft:
+    def uncalibrated_at(self, index: np.ndarray) -> Uncalibrated:
         """Any rows' distributions under the steps so far, from the model that trained on them."""
         parts = self.rows.encoder, self.model, self.uncertainty, self.steps
-        return drafted(self.rows.inputs.take(index), *parts)
+        return predict_uncalibrated(self.rows.inputs.take(index), *parts)
 
-    def gain(self, draft: Draft) -> float:
-        """About the factor by which the level map will scale this draft's spread."""
-        width = np.ptp(np.quantile(self.probits(draft)[0], [0.05, 0.95]))
+    def gain(self, uncalibrated: Uncalibrated) -> float:
+        """About the factor by which the level map will scale these quantiles' spread."""
+        width = np.ptp(np.quantile(self.probits(uncalibrated)[0], [0.05, 0.95]))
         return float(np.clip(self.shrinkage * width / (2 * ndtri(0.95)), 0.1, 3))
 
     def earlier(self, kind: type[Kind]) -> Kind | None:
         """The last call's step of this kind."""
         return next((step for step in self.earlier_steps if isinstance(step, kind)), None)
 
-    def probits(self, draft: Draft) -> np.ndarray:
-        """`(2, n)`: between which each target fell, in a draft that is still in coded units."""
-        return draft.chain.inverse(self.limits, "right").clip(-1e9, 1e9).T[[0, -1]]
+    def probits(self, uncalibrated: Uncalibrated) -> np.ndarray:
+        """`(2, n)`: between which each target fell, in quantiles that are still in coded units."""
+        return uncalibrated.chain.inverse(self.limits, "right").clip(-1e9, 1e9).T[[0, -1]]
 
     @cached_property
     def _order(self) -> np.ndarray:

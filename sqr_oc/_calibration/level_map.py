@@ -8,10 +8,9 @@ from scipy.special import ndtr, ndtri, stdtrit
 from scipy.stats import rankdata
 
 from sqr_oc._calibration import interval_censored
-from sqr_oc._calibration.conformal import break_ties
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
-from sqr_oc._calibration.ranks import ranked
+from sqr_oc._calibration.conformal import break_ties, ranked
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.masking import blurred, secret_rng
@@ -31,7 +30,7 @@ class Probits:
 
     values: np.ndarray
     weights: np.ndarray
-    # For a mean and for a spread, if rows err together.
+    # For a mean and for a spread, if rows have correlated errors.
     effective_sizes: tuple[float, float] | None = None
     highs: np.ndarray | None = None  # if given, each probit lies anywhere from its value to this
 
@@ -98,12 +97,12 @@ class LevelMap(Step):
     probits: Probits  # kept for later calls of `partial_fit` to add to
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         """From these rows' probits, and the newest of the earlier ones."""
         earlier = held.earlier(cls)
         if not len(held):
             return earlier
-        low, high = held.probits(draft)
+        low, high = held.probits(uncalibrated)
         sizes = effective_sizes(held, break_ties(low, high, held.rng))
         highs = high if held.target.by_likelihood else None
         probits = Probits(low * held.shrinkage, held.weights, sizes, highs)
@@ -115,11 +114,11 @@ class LevelMap(Step):
             probits, kept = (earlier.probits.then(one, keep) for one in (probits, kept))
         return cls(probits.level_map(), kept)
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        return draft.before(self.map)
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        return uncalibrated.before(self.map)
 
 
-def effective_sizes(held: Held, probits: np.ndarray) -> tuple[float, float] | None:
+def effective_sizes(held: OutOfFold, probits: np.ndarray) -> tuple[float, float] | None:
     """The rows over their design effect, by groups or by periods of time, whichever is less."""
     clusters, splits, times = [], held.splits, held.splits.dependence.times
     if splits.dependence.groups is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.isotonic import isotonic_regression
 
-from sqr_oc._calibration.ranks import ranked
+from sqr_oc._calibration.conformal import ranked
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.masking import coarse
 from sqr_oc._targets.losses import pinball

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
-from sqr_oc._models.log_linear import LogLinear
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense
 from sqr_oc._support.chunks import by_chunks, sample_rows
 from sqr_oc._support.masking import blurred
+from sqr_oc._uncertainty.log_linear import LogLinear
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, Mirror, PiecewiseLinear
 from sqr_oc.distributions._mixture import JOIN, Contaminated
@@ -34,13 +34,15 @@ class RareValues:
     by_size: LogLinear | None
 
     @classmethod
-    def fit(cls, held: Held, y: np.ndarray, weights: np.ndarray, cut: float, sign: int) -> Self:
+    def fit(
+        cls, held: OutOfFold, y: np.ndarray, weights: np.ndarray, cut: float, sign: int
+    ) -> Self:
         """From all rows' targets, times the `sign` that puts these values above the `cut`."""
         rows, flags = held.rows, y > cut
         free = ~rows.encoder.constrained & ~rows.encoder.idle
         index = sample_rows(len(y), min(_ROWS, _CELLS // len(free)), held.rng)
         own = np.flatnonzero(flags)[sample_rows(flags.sum(), _CELLS // len(free), held.rng)]
-        body = held.draft_at(own).chain
+        body = held.uncalibrated_at(own).chain
         tops = sign * body.forward(np.array([[sign * JOIN]]))[:, 0]
         sizes = np.maximum(y[own] - tops, 0.01 * (y[own] - np.median(y)))
         by_size = LogLinear.fit(rows.features(own), sizes, free)
@@ -80,7 +82,7 @@ class Outliers(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         if held.earlier_steps or held.outliers is None:
             return held.earlier(cls)
         (low, high), _, y, weights = held.outliers
@@ -102,13 +104,13 @@ class Outliers(Step):
             else None
         )
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        body: Map = draft.chain
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        body: Map = uncalibrated.chain
         if self.lower:
             body = Mirror(self.lower.mixed_into(Mirror(body), query))
         if self.upper:
             body = self.upper.mixed_into(body, query)
-        return Draft(Chain((Rounded(body) if self.whole else body,)), draft.stretch)
+        return Uncalibrated(Chain((Rounded(body) if self.whole else body,)), uncalibrated.stretch)
 
 
 def _curve(sizes: np.ndarray, weights: np.ndarray) -> PiecewiseLinear:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from sqr_oc._calibration.conformal import break_ties
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.correlations import RowCorrelations, correlate_rows
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.level_map import LevelMap, Probits
-from sqr_oc._calibration.links import RowLinks, link_rows
 from sqr_oc._calibration.outliers import Outliers
 from sqr_oc._calibration.predictor import Predictor
 from sqr_oc._calibration.protocol import Step
@@ -18,8 +18,8 @@ from sqr_oc._calibration.tails import Tails
 from sqr_oc._data.copies import Identities
 from sqr_oc._data.keys import mix
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._support.masking import blurred
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.distributions import PredictiveDistribution
@@ -28,7 +28,7 @@ from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.distributions._maps import Clip
 
 NO_BOUNDS = (-np.inf, np.inf)
-# The data show a value, or a level, only if this many rows were still being watched there.
+# The data show a value, or a level, only if this many rows remain at risk there.
 _AT_RISK = 5
 
 
@@ -48,7 +48,7 @@ class Output:
 
     target: TargetCoding
     predictor: Predictor
-    links: RowLinks = field(default_factory=RowLinks)
+    correlations: RowCorrelations = field(default_factory=RowCorrelations)
     follow_up: FollowUp | None = None
     conformal: Conformal | None = None
 
@@ -69,7 +69,7 @@ class Output:
         n, target, clip = len(inputs.cells), self.target, Clip(*bounds)
         if strata is not None and not self.conformal:
             raise ValueError(NO_STRATA)
-        chain, unrounded = self.predictor.draft(inputs).chain, None
+        chain, unrounded = self.predictor.uncalibrated(inputs).chain, None
         steps: dict[type, Any] = {type(step): step for step in self.predictor.steps}
         evidence = Evidence(len(steps[LevelMap].probits.values) if LevelMap in steps else None)
         if self.conformal:
@@ -121,13 +121,13 @@ class Calibrated(NamedTuple):
     """An output, and the calibrated probits `(2, n)` that hold its held-out rows' targets."""
 
     output: Any  # an `Output`, or a `ClassOutput`
-    held: Held
+    held: OutOfFold
     limits: np.ndarray
 
 
-def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> Calibrated:
+def calibrated(held: OutOfFold, steps: list[type[Step]], earlier: Output | None) -> Calibrated:
     """Calibrate a learned model. `earlier` is from the last call of `partial_fit`."""
-    predictor, draft = Predictor.fit(held, steps)
+    predictor, uncalibrated = Predictor.fit(held, steps)
     output = Output(held.target, predictor)
     if earlier:
         output = replace(earlier, predictor=predictor, conformal=None)
@@ -139,10 +139,13 @@ def calibrated(held: Held, steps: list[type[Step]], earlier: Output | None) -> C
         return Calibrated(output, held, np.empty((2, 0)))
 
     y, censored = held.y[:, None], held.censored[held.index]
-    left, right = draft.chain.inverse(y, "left")[:, 0], draft.chain.inverse(y, "right")[:, 0]
+    left, right = (
+        uncalibrated.chain.inverse(y, "left")[:, 0],
+        uncalibrated.chain.inverse(y, "right")[:, 0],
+    )
     low, high = limits = held.shrinkage * _censoring(left, right, censored).clip(-1e9, 1e9)
     if not earlier:
-        output.links = link_rows(low, high, held.index, held.splits, held.rng)
+        output.correlations = correlate_rows(low, high, held.index, held.splits, held.rng)
     if output.follow_up and held.censored.any():
         output.follow_up.probit = _last_shown(np.where(censored, low, high), censored, held.index)
     return Calibrated(output, held, limits)

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from sqr_oc._calibration.correlations import RowCorrelations
 from sqr_oc._calibration.decoding import Bounds, Decode
 from sqr_oc._calibration.frequencies import ValueMap
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.level_map import LevelMap
-from sqr_oc._calibration.links import RowLinks
 from sqr_oc._calibration.outliers import Outliers
-from sqr_oc._calibration.protocol import Draft, Step, drafted
+from sqr_oc._calibration.protocol import Step, Uncalibrated, predict_uncalibrated
 from sqr_oc._calibration.tails import Tails
 from sqr_oc._calibration.totals import Sources
 from sqr_oc._calibration.widening import Widening
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._uncertainty.groups import GroupEffects
 from sqr_oc._uncertainty.local_level import LocalLevel
@@ -38,20 +38,20 @@ class Predictor:
     steps: list[Step]
 
     @classmethod
-    def fit(cls, held: Held, kinds: list[type[Step]]) -> tuple["Predictor", Draft]:
-        """Each step learns from what those before it leave. The last draft comes with it."""
-        draft = Draft.of(held.model.knots, held.values)
+    def fit(cls, held: OutOfFold, kinds: list[type[Step]]) -> tuple["Predictor", Uncalibrated]:
+        """Each step learns from what those before it leave. The last quantiles come with it."""
+        uncalibrated = Uncalibrated.of(held.model.knots, held.values)
         for kind in kinds:
-            if (step := kind.fit(held, draft)) is not None:
+            if (step := kind.fit(held, uncalibrated)) is not None:
                 held.steps.append(step)
-                draft = step.apply(draft, held.query) if len(held) else draft
-        return cls(held.rows.encoder, held.model, held.uncertainty, held.steps), draft
+                uncalibrated = step.apply(uncalibrated, held.query) if len(held) else uncalibrated
+        return cls(held.rows.encoder, held.model, held.uncertainty, held.steps), uncalibrated
 
-    def draft(self, inputs: Inputs) -> Draft:
+    def uncalibrated(self, inputs: Inputs) -> Uncalibrated:
         """The distributions of these rows."""
-        return drafted(inputs, self.encoder, self.model, self.uncertainty, self.steps)
+        return predict_uncalibrated(inputs, self.encoder, self.model, self.uncertainty, self.steps)
 
-    def sources(self, inputs: Inputs, links: RowLinks) -> Sources:
+    def sources(self, inputs: Inputs, correlations: RowCorrelations) -> Sources:
         """How these rows' errors go together, given how the held-out rows' did."""
         terms, n = self.uncertainty.terms, len(inputs.cells)
 
@@ -66,18 +66,18 @@ class Predictor:
             )
 
         totals, factor, novelty = np.hsplit(by_chunks(variances, n, self.model.row_cost), [-2, -1])
-        added = 1 - 1 / np.maximum(self.draft(inputs).stretch / factor, 1) ** 2
+        added = 1 - 1 / np.maximum(self.uncalibrated(inputs).stretch / factor, 1) ** 2
         shares = added * np.diff(totals, prepend=0) / np.maximum(totals[:, -1:], 1e-300)
         own: dict[type, Any] = {type(term): shares[:, [i]] for i, term in enumerate(terms)}
         by_group, by_time = (own.get(kind, np.zeros((n, 1))) for kind in (GroupEffects, LocalLevel))
         if groups := self.uncertainty.term(GroupEffects):  # some of that variance is in f's own
             by_group = np.maximum(by_group, novelty * groups.correlation * (1 - by_time))
         level = self.uncertainty.term(LocalLevel)
-        drift = level and RowLinks(0.0, 1 - level.passing, level.passing, level.memory)
+        drift = level and RowCorrelations(0.0, 1 - level.passing, level.passing, level.memory)
         # Held-out rows of new groups have shown what those have in common.
         known = (novelty[:, 0] < 0.5) & (GroupEffects in own)
         return Sources(
-            [links, replace(links, group=0.0)],
+            [correlations, replace(correlations, group=0.0)],
             known.astype(int),
             (added - by_group - by_time).clip(min=0),
             by_group,

@@ -9,7 +9,7 @@ import numpy as np
 
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.protocol import Model
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc._uncertainty.model import Uncertainty
@@ -18,7 +18,7 @@ from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
 if TYPE_CHECKING:
-    from sqr_oc._calibration.held_out import Held
+    from sqr_oc._calibration.held_out import OutOfFold
 
 
 class Query(NamedTuple):
@@ -27,19 +27,19 @@ class Query(NamedTuple):
     inputs: Inputs
     encoder: Encoder
     model: Model
-    effect: Effect  # with its shift in the draft already
+    effect: Effect  # with its shift in the quantiles already
     scale: LatentScale
 
 
 @dataclass(frozen=True)
-class Draft:
+class Uncalibrated:
     """Each row's distribution, as the steps so far have left it."""
 
     chain: Chain
     stretch: Any = 1.0  # (n, 1): the factor by which `widened` has grown each row's spread
 
     @classmethod
-    def of(cls, knots: np.ndarray, values: np.ndarray) -> "Draft":
+    def of(cls, knots: np.ndarray, values: np.ndarray) -> "Uncalibrated":
         """From a model's quantiles at its knots."""
         return cls(Chain((PiecewiseLinear(knots, values),)))
 
@@ -48,7 +48,9 @@ class Draft:
         """The rows' own map, until a step puts another after it."""
         return cast(PiecewiseLinear, self.chain.maps[-1])
 
-    def widened(self, added: Callable[[slice], Any], factor: Any, whole: bool = False) -> "Draft":
+    def widened(
+        self, added: Callable[[slice], Any], factor: Any, whole: bool = False
+    ) -> "Uncalibrated":
         """Scale each row's spread, and add an independent error with the quantiles `added`.
 
         The two add in quadrature between each knot and the next, so each of several modes widens.
@@ -76,13 +78,13 @@ class Draft:
 
         found = by_chunks(values_and_stretch, len(values), len(knots))
         rows = PiecewiseLinear(knots, found[:, :-1])
-        return Draft(Chain((rows,)), self.stretch * np.maximum(found[:, -1:], 1e-12))
+        return Uncalibrated(Chain((rows,)), self.stretch * np.maximum(found[:, -1:], 1e-12))
 
-    def before(self, *maps: Map) -> "Draft":
+    def before(self, *maps: Map) -> "Uncalibrated":
         """With maps of the probit in front."""
         return replace(self, chain=Chain((*maps, *self.chain.maps)))
 
-    def then(self, *maps: Map) -> "Draft":
+    def then(self, *maps: Map) -> "Uncalibrated":
         """With maps of the value behind."""
         return replace(self, chain=Chain((*self.chain.maps, *maps)))
 
@@ -98,17 +100,17 @@ class Step(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, held: "Held", draft: Draft) -> Self | None:
-        """From the held-out rows and their draft. None if there is nothing to do."""
+    def fit(cls, held: "OutOfFold", uncalibrated: Uncalibrated) -> Self | None:
+        """Fit on the held-out rows' quantiles. None if there is nothing to correct."""
 
     @abstractmethod
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         """The corrected distributions."""
 
 
-def drafted(
+def predict_uncalibrated(
     inputs: Inputs, encoder: Encoder, model: Model, uncertainty: Uncertainty, steps: Sequence[Step]
-) -> Draft:
+) -> Uncalibrated:
     """The rows' distributions, from their model, the terms of its uncertainty, and these steps."""
 
     def read(rows: slice) -> np.ndarray:
@@ -116,10 +118,10 @@ def drafted(
         return effect.stacked(values)
 
     values, effect = Effect.unstacked(by_chunks_in_threads(read, len(inputs.cells), model.row_cost))
-    draft, query = (
-        Draft.of(model.knots, values),
+    uncalibrated, query = (
+        Uncalibrated.of(model.knots, values),
         Query(inputs, encoder, model, effect, uncertainty.scale),
     )
     for step in steps:
-        draft = step.apply(draft, query)
-    return draft
+        uncalibrated = step.apply(uncalibrated, query)
+    return uncalibrated

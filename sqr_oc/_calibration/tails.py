@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from sqr_oc._calibration.conformal import break_ties
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.level_map import effective_sizes
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._data.splits import ROWS_IN_ALL
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import effective_size
@@ -94,50 +94,54 @@ class Tails(Step):
     upper: Tail | None
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self | None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self | None:
         target, earlier = held.target, held.earlier(cls)
         if target.by_likelihood or target.is_constant:
             return None
         if not len(held) or (earlier and len(held.rows) < held.n_seen / 8):
             return earlier
         count = effective_size(held.weights)
-        sizes = effective_sizes(held, _probits(draft, held.y, held.rng))
+        sizes = effective_sizes(held, _probits(uncalibrated, held.y, held.rng))
         y, weights = held.y, held.weights * min(count, (sizes or [count])[-1]) / held.weights.sum()
         size = min(len(held.rows), _MOST_ROWS, _MOST_CELLS // held.rows.cells.shape[1])
         if size >= 2 * ROWS_IN_ALL and _errs_alike_in_training(held):
             index = sample_rows(len(held.rows), size, held.rng)
-            draft, y, weights = held.draft_at(index), held.y_at(index), held.rows.weights[index]
+            uncalibrated, y, weights = (
+                held.uncalibrated_at(index),
+                held.y_at(index),
+                held.rows.weights[index],
+            )
             weights = weights * effective_size(weights) / weights.sum()
         fit = partial(
             Tail.fit,
-            stretch=np.broadcast_to(draft.stretch, (len(y), 1))[:, 0],
+            stretch=np.broadcast_to(uncalibrated.stretch, (len(y), 1))[:, 0],
             weights=weights,
             n_rows=held.n_seen,
             same_scale=any(held.rows.encoder.signs),
         )
-        lower = None if target.ties.floor else fit(Mirror(draft.chain), -y)
-        return cls(lower, None if target.ties.ceiling else fit(draft.chain, y))
+        lower = None if target.ties.floor else fit(Mirror(uncalibrated.chain), -y)
+        return cls(lower, None if target.ties.ceiling else fit(uncalibrated.chain, y))
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        body: Map = draft.chain
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        body: Map = uncalibrated.chain
         if self.lower:
-            body = Mirror(self.lower.joined_to(Mirror(body), draft.stretch))
+            body = Mirror(self.lower.joined_to(Mirror(body), uncalibrated.stretch))
         if self.upper:
-            body = self.upper.joined_to(body, draft.stretch)
-        return Draft(Chain((body,)), draft.stretch)
+            body = self.upper.joined_to(body, uncalibrated.stretch)
+        return Uncalibrated(Chain((body,)), uncalibrated.stretch)
 
 
-def _errs_alike_in_training(held: Held) -> bool:
+def _errs_alike_in_training(held: OutOfFold) -> bool:
     """Whether the model does not remember its training rows, whose errors then show the tails."""
     if held.splits.dependence.declared or held.earlier_steps:
         return False
     index = sample_rows(len(held.rows), _TESTED_ROWS, held.rng)
-    sizes = np.abs(_probits(held.draft_at(index), held.y_at(index), held.rng)).clip(max=4)
+    sizes = np.abs(_probits(held.uncalibrated_at(index), held.y_at(index), held.rng)).clip(max=4)
     return bool(np.average(sizes, weights=held.rows.weights[index]) > _ALIKE * np.sqrt(2 / np.pi))
 
 
-def _probits(draft: Draft, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    low, high = (draft.chain.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
+def _probits(uncalibrated: Uncalibrated, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    low, high = (uncalibrated.chain.inverse(y[:, None], side)[:, 0] for side in ("left", "right"))
     return break_ties(low, high, rng)
 
 

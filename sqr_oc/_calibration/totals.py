@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from sqr_oc._calibration.links import RowLinks
+from sqr_oc._calibration.correlations import RowCorrelations
 from sqr_oc._support.chunks import chunks
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
@@ -23,7 +23,7 @@ _FEWEST_BEYOND, _JUMPS = 10, np.arange(2, 9.1, 0.5)
 
 
 class Relations(NamedTuple):
-    """What makes rows err together. Each field has an entry a row."""
+    """What makes rows have correlated errors. Each field has an entry a row."""
 
     groups: np.ndarray | None  # numbered from 0
     times: np.ndarray | None
@@ -36,12 +36,14 @@ class Relations(NamedTuple):
 class Sources(NamedTuple):
     """How the rows of one target came by their distributions."""
 
-    links: list[RowLinks]  # of each kind of row
+    correlations: list[RowCorrelations]  # of each kind of row
     which: np.ndarray  # each row's kind
     # The shares `(n, 1)` of its variance that are owed to its new cells, and to its new group.
     added: np.ndarray
     by_group: np.ndarray
-    by_time: tuple[np.ndarray, RowLinks] | None = None  # and to drift, with how that goes together
+    by_time: tuple[np.ndarray, RowCorrelations] | None = (
+        None  # and to drift, with how that goes together
+    )
 
 
 # Draws that many standard normal probits for each row, `(n, size)`, with their correlations.
@@ -50,7 +52,9 @@ Sampler = Callable[[int, np.random.Generator], np.ndarray]
 
 def sampler_of(sources: Sources, relations: Relations) -> Sampler:
     """For the rows of a table."""
-    n_rows = np.array([links.n_rows for links in sources.links])[sources.which, None]
+    n_rows = np.array([correlations.n_rows for correlations in sources.correlations])[
+        sources.which, None
+    ]
     loadings = relations.directions * np.sqrt(INEFFICIENCY / n_rows)
     own = np.square(loadings).sum(axis=1, keepdims=True)
     loadings *= np.sqrt(np.minimum(1, _MOST_SHARED / np.maximum(own, 1e-300)))
@@ -60,7 +64,7 @@ def sampler_of(sources: Sources, relations: Relations) -> Sampler:
         z = np.empty((len(rest), size))
         for i in np.unique(sources.which):
             served = np.flatnonzero(sources.which == i)
-            z[served] = _probits(served, size, sources.links[i], relations, rng)
+            z[served] = _probits(served, size, sources.correlations[i], relations, rng)
         z = rest * z + loadings @ rng.standard_normal((loadings.shape[1], size))
         shared = [(sources.added, relations.novelties), (sources.by_group, relations.groups)]
         parts = [
@@ -69,8 +73,8 @@ def sampler_of(sources: Sources, relations: Relations) -> Sampler:
             if share.any() and names is not None
         ]
         if sources.by_time:
-            share, links = sources.by_time
-            parts.append((share, _probits(np.arange(len(z)), size, links, relations, rng)))
+            share, correlations = sources.by_time
+            parts.append((share, _probits(np.arange(len(z)), size, correlations, relations, rng)))
         left = np.maximum(1 - sum(share for share, _ in parts), 0)
         return sum((np.sqrt(share) * draws for share, draws in parts), np.sqrt(left) * z)
 
@@ -146,21 +150,28 @@ def _largest_jumps(
 
 
 def _probits(
-    rows: np.ndarray, size: int, links: RowLinks, relations: Relations, rng: np.random.Generator
+    rows: np.ndarray,
+    size: int,
+    correlations: RowCorrelations,
+    relations: Relations,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Standard normal draws `(rows, size)` with the correlations that the links give."""
+    """Standard normal draws `(rows, size)` with the correlations that were measured."""
     n = len(rows)
     z, left = np.zeros((n, size)), 1.0
     if relations.groups is not None:
         shared = rng.standard_normal((relations.groups.max() + 1, size))
-        z, left = np.sqrt(links.group) * shared[relations.groups[rows]], left - links.group
+        z, left = (
+            np.sqrt(correlations.group) * shared[relations.groups[rows]],
+            left - correlations.group,
+        )
     if relations.times is not None:
         times, which = np.unique(np.nan_to_num(relations.times[rows]), return_inverse=True)
         walk = rng.standard_normal((len(times), size))
-        for i, kept in enumerate(np.exp(-np.diff(times) / links.memory)):
+        for i, kept in enumerate(np.exp(-np.diff(times) / correlations.memory)):
             walk[i + 1] = kept * walk[i] + np.sqrt(1 - kept**2) * walk[i + 1]
-        z += np.sqrt(links.passing) * walk[which] + np.sqrt(links.lasting) * rng.standard_normal(
-            size
-        )
-        left -= links.passing + links.lasting
+        z += np.sqrt(correlations.passing) * walk[which] + np.sqrt(
+            correlations.lasting
+        ) * rng.standard_normal(size)
+        left -= correlations.passing + correlations.lasting
     return z + np.sqrt(max(left, 0)) * rng.standard_normal((n, size))

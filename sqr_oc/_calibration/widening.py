@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._persistence import saved_as
 
 _FEWEST_ROWS, _ITERATIONS, _SETTLED = 20, 10, 0.01
@@ -23,18 +23,18 @@ class Widening(Step):
     corrects = False
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> Self:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self:
         step = held.earlier(cls) or cls()
         if len(held) >= _FEWEST_ROWS and not held.target.by_likelihood:
             # The gain depends on the widths that it gives the held-out rows.
             for _ in range(_ITERATIONS):
-                last, step = step, cls(held.gain(step.apply(draft, held.query)))
+                last, step = step, cls(held.gain(step.apply(uncalibrated, held.query)))
                 if abs(step.gain / last.gain - 1) < _SETTLED:
                     break
         return step
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
-        effect, knots = query.effect, draft.quantiles.knots
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
+        effect, knots = query.effect, uncalibrated.quantiles.knots
 
         def added(rows: slice) -> Any:
             own = effect.take(rows)
@@ -43,7 +43,9 @@ class Widening(Step):
                 np.sign(knots) * np.sqrt(own.variance * knots**2 + np.square(unknown)) / self.gain
             )
 
-        return draft.widened(added, effect.factor, whole=bool(query.encoder.constrained.any()))
+        return uncalibrated.widened(
+            added, effect.factor, whole=bool(query.encoder.constrained.any())
+        )
 
 
 def spread_of(knots: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -9,9 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sqr_oc._data import times
-from sqr_oc._data.amounts import amount_of, unit_of
+from sqr_oc._data.amounts import amount_of, refuse_disguised, unit_of
 from sqr_oc._data.date_text import read_dates, spell_dates
-from sqr_oc._data.disguises import refuse_disguised
 from sqr_oc._data.labels import (
     NUMBER_TYPES,
     TRUTH_VALUES,

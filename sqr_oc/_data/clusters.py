@@ -149,7 +149,7 @@ class _Search:
         return _best({j: self._forward(j) for j in sure})
 
     def in_row_order(self) -> bool:
-        """Whether neighbours err together, in a table that is not merely sorted."""
+        """Whether neighbours have correlated errors, in a table that is not merely sorted."""
         runs = np.arange(len(self.y)) // _RUN
         # In a table that is sorted by class, each class lies between the others.
         if any(np.count_nonzero(np.diff(y)) <= 2 or _is_sorted(y) for y in self.y.T):

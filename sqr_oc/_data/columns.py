@@ -51,15 +51,15 @@ class Column:
     idle: bool = False  # in a wide table, whether it shows no sign of moving the target
     direction: int = 0  # 1 or -1 if predictions must rise or fall with it
 
-    # How it is judged unfamiliar.
+    # How it is flagged as out of distribution.
     low: float = np.nan  # NaN if the column was empty
     high: float = np.nan
     watched: bool = True  # if not, new values are expected, and count as the nearest one seen
     closed: bool = False  # whether a new category is a surprise
-    fences: tuple[float, float] = (-np.inf, np.inf)  # a number beyond these is impossible...
+    limits: tuple[float, float] = (-np.inf, np.inf)  # a number beyond these is impossible...
     holes: tuple[tuple[float, float], ...] = ()  # ...and so is one within any of these
-    margin: float = 0.0  # with which the fences were placed
-    ordinary: list[float] = field(default_factory=list)  # cells that blame tries in its place
+    margin: float = 0.0  # with which the limits were placed
+    ordinary: list[float] = field(default_factory=list)  # cells that attribution tries in its place
 
     @property
     def n_categories(self) -> int:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sqr_oc._data.calendar import cycles_in
 from sqr_oc._data.columns import COMMON, Column, Columns
 from sqr_oc._data.copies import identify
-from sqr_oc._data.scaling import LINEAR_REACH, centre_and_scale, fenced, soften
+from sqr_oc._data.scaling import LINEAR_REACH, centre_and_scale, soften, winsorised
+from sqr_oc._data.times import cycles_in
 from sqr_oc._support.chunks import chunks, sample_rows
 from sqr_oc._support.masking import FEWEST_ROWS, blurred, secret_rng
 
@@ -18,7 +18,7 @@ _ROWS_AN_INDICATOR, _MAX_INDICATORS = 30, 256
 _MIN_BINS, _MAX_BINS, _ROWS_A_BIN = 8, 16, 150
 _BINS_IN_ALL = 192
 _ORDINARY_LEVELS = (0.5, 0.1, 0.3, 0.7, 0.9)
-# Each ordinary value costs blame a scoring of all rows, so a wide table keeps only one a column.
+# Attribution scores all rows once for each typical value, so a wide table keeps one a column.
 _WIDE = 100
 
 
@@ -68,7 +68,7 @@ def _originals(columns: Columns, sample: np.ndarray) -> np.ndarray:
     records = []
     for column, values in zip(columns.records[:_WIDE], sample.T, strict=False):
         values = values[~np.isnan(values)]
-        centre, scale = centre_and_scale(fenced(values))
+        centre, scale = centre_and_scale(winsorised(values))
         low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
         records.append(replace(column, centre=centre, scale=scale, low=low, high=high))
     return identify(Columns(records), sample[:, :_WIDE]).originals()
@@ -89,7 +89,7 @@ def _measure_numbers(column: Column, exact: np.ndarray, own: np.ndarray, tries: 
     values, exact = cells[known], exact[known]
     # The mean of a column that is nearly constant would give the value of its one odd row.
     nearly_constant = len(exact) and np.sum(own[known] & (exact != np.median(exact))) < FEWEST_ROWS
-    column.centre, column.scale = centre_and_scale(fenced(values if nearly_constant else exact))
+    column.centre, column.scale = centre_and_scale(winsorised(values if nearly_constant else exact))
     column.scale, column.ordinary = max(column.scale, _scale_of_rare(values)), [np.nan]
     if len(values):
         levels = _ORDINARY_LEVELS[:tries]
@@ -103,7 +103,7 @@ def _measure_numbers(column: Column, exact: np.ndarray, own: np.ndarray, tries: 
 
 
 def _scale_of_rare(values: np.ndarray) -> float:
-    """Where one value fills most rows, a scale on which the others are not all taken for wild."""
+    """Where one value fills most rows, a scale on which the others are not all outliers."""
     others = np.abs(values - np.median(values)) if len(values) else values
     others = others[others > 1e-9 * np.abs(values)]
     if not 0 < len(others) < len(values) / 5:

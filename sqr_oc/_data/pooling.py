@@ -1,4 +1,4 @@
-"""Decide which labels a model keeps: join the spellings of one label, and pool the rare ones."""
+"""Choose the categories that a model keeps: join variant spellings, and pool rare categories."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -17,7 +17,7 @@ _MOST_COLUMNS = 50
 def pooled(
     columns: Columns, cells: np.ndarray, y: np.ndarray | None, own: np.ndarray, fewest: int
 ) -> tuple[Columns, np.ndarray]:
-    """The records and cells, where a label with under `fewest` of the `own` rows is unknown.
+    """The records and cells, where a category with under `fewest` of the `own` rows is unknown.
 
     Spellings stay apart only if y shows that they differ. Without a change, nothing is copied.
     """
@@ -45,7 +45,7 @@ def pooled(
 
 
 def _spellings(column: Column) -> list[np.ndarray]:
-    """The codes of each set of labels that fold to one."""
+    """The codes of each set of categories that fold to one."""
     found = defaultdict(list)
     for code, label in enumerate(column.categories or []):
         found[column.fold(label)].append(code)

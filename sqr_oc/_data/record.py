@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from sqr_oc._data.cells import RawColumn
@@ -60,3 +62,16 @@ def text_cells(X: Any, columns: Columns) -> list[np.ndarray]:
         values = X.values(columns.names, len(columns), columns.identifiers)
         return [np.array([values[j]], object) for j in columns.texts]
     return [raw.cells for j, raw in enumerate(raw_columns(as_table(X))) if j in columns.texts]
+
+
+def as_input(record: Record, step: Any) -> Any:
+    """A record as the table that another library's fitted step expects."""
+    names = getattr(step, "feature_names_in_", None)
+    if not hasattr(step, "n_features_in_"):
+        names = list(record.mapping)
+    values = record.values(names, getattr(step, "n_features_in_", 0))
+    values = [np.nan if value is None else value for value in values]
+    if names is None:
+        return np.array([values], object if any(isinstance(v, str) for v in values) else None)
+    columns = {name: [value] for name, value in zip(names, values, strict=True)}
+    return nw.from_dict(columns, backend="pandas" if find_spec("pandas") else "polars").to_native()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from sqr_oc._data.columns import Column, Columns
-from sqr_oc._data.fences import fenced_in, holes_in, is_empty
+from sqr_oc._data.limits import holes_in, is_empty, with_limits
 from sqr_oc._data.splits import Splits
 
 # If this share of held-out rows has a category of its own, a new category is no surprise. It is the
@@ -18,7 +18,7 @@ from sqr_oc._data.splits import Splits
 _OPEN_SHARE = 0.05
 # If this share has, the column only names a group. Left in, it takes new groups' coverage to 0.84.
 _LABEL_SHARE = 0.9
-_FENCE_ROWS = 20_000  # bounds the cost
+_LIMIT_ROWS = 20_000  # bounds the cost
 
 
 def with_roles(
@@ -42,7 +42,7 @@ def with_roles(
         records.append(
             column
             if column.kind == "category"
-            else _fenced(column, values, splits, own, len(columns))
+            else _limited(column, values, splits, own, len(columns))
         )
     if all(column.kind == "category" and not column.indicators for column in records):
         records[0] = replace(
@@ -70,14 +70,14 @@ def _by_new_categories(
     return replace(column, closed=bool(new.sum() < max(_OPEN_SHARE * len(new), 2)))
 
 
-def _fenced(
+def _limited(
     column: Column, values: np.ndarray, splits: Splits, own: np.ndarray, n_columns: int
 ) -> Column:
-    """Through time, values wander, and the fences stand as far out as they can."""
+    """Through time, values wander, and the limits stand as far out as they can."""
     n_units = splits.units.max() + 1 if splits.dependence.times is None else 1
-    step = len(values) // _FENCE_ROWS + 1
+    step = len(values) // _LIMIT_ROWS + 1
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    column = fenced_in(column, values[::step][own[::step]], ends, n_columns, n_units)
+    column = with_limits(column, values[::step][own[::step]], ends, n_columns, n_units)
     # A value that the sample lacks may lie in what looks like a hole, and so may a new group's.
     holes = tuple(hole for hole in column.holes if is_empty(hole, values))
     for train, held in splits.held_out if holes and splits.dependence.declared else []:
@@ -100,7 +100,7 @@ def moves_on(values: np.ndarray, times: np.ndarray) -> bool:
 
 
 def _numbers_groups(values: np.ndarray, ranks: np.ndarray) -> bool:
-    """Whether each group has a number of its own, in the labels' order or from a short range."""
+    """Whether each group has its own number, in the categories' order or from a short range."""
     _, first, which = np.unique(ranks, return_index=True, return_inverse=True)
     numbers = values[first].astype(float)
     if not (values == numbers[which]).all() or len(np.unique(numbers)) < len(numbers):

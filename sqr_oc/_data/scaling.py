@@ -1,4 +1,4 @@
-"""Scaling that one wild value cannot ruin."""
+"""Scaling that one outlying value cannot ruin."""
 
 import numpy as np
 
@@ -22,8 +22,8 @@ def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     return float(middle), 0.0
 
 
-def fenced(values: np.ndarray) -> np.ndarray:
-    """Values held within three spans of the middle 90%, for when over 1% of them are wild."""
+def winsorised(values: np.ndarray) -> np.ndarray:
+    """Values held within three spans of the middle 90%, for when over 1% of them are outliers."""
     if len(values) == 0:
         return values
     low, high = np.quantile(values, [0.05, 0.95], method="nearest")
@@ -33,7 +33,7 @@ def fenced(values: np.ndarray) -> np.ndarray:
 def soften(z: np.ndarray) -> np.ndarray:
     """Let standardised values grow only logarithmically beyond 4.
 
-    A wild cell then cannot swamp training, yet further is still further to the certificates.
+    A outlying cell then cannot swamp training, yet further is still further to the certificates.
     """
     inside = np.clip(z, -LINEAR_REACH, LINEAR_REACH)
     if not (inside != z).any():

@@ -1,4 +1,4 @@
-"""The splits of one fit, for everything that must not be judged on its own rows.
+"""The splits of one fit, for everything that must not be validated on its own rows.
 
 A *unit* is a group, or else a row with its copies. No split has a unit on both sides.
 """
@@ -22,7 +22,7 @@ _MOST_SPLITS = 10
 
 
 class Split(NamedTuple):
-    """Rows to learn from, and rows on which to judge what was learned."""
+    """Rows to learn from, and rows on which to validate what was learned."""
 
     train: np.ndarray  # a flag for each row
     held: np.ndarray  # row numbers

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sqr_oc._data.columns import COMMON, Columns
-from sqr_oc._data.fences import fences_of
+from sqr_oc._data.limits import limits_of
 from sqr_oc._data.scaling import LINEAR_REACH, soften
 
 
@@ -33,12 +33,12 @@ class Standardiser:
         self._indicated, self._codes = np.array(pairs, int).reshape(-1, 2).T
         self._closed = np.flatnonzero([column.closed for column in columns])
         self._constants = np.array([columns[j].low for j in self._constant])
-        self._fenced = [
-            j for j, c in enumerate(columns) if c.watched and np.isfinite(c.fences).any()
+        self._limited = [
+            j for j, c in enumerate(columns) if c.watched and np.isfinite(c.limits).any()
         ]
-        self._fences = np.array([columns[j].fences for j in self._fenced]).reshape(-1, 2).T
+        self._limits = np.array([columns[j].limits for j in self._limited]).reshape(-1, 2).T
         self._margins = [column.margin for column in columns]
-        holes = [(j, *hole) for j in self._fenced for hole in columns[j].holes]
+        holes = [(j, *hole) for j in self._limited for hole in columns[j].holes]
         holed, *self._holes = np.array(holes).reshape(-1, 3).T
         self._holed = holed.astype(int)
 
@@ -66,7 +66,7 @@ class Standardiser:
     def remoteness(self, cells: np.ndarray) -> np.ndarray:
         """Each row's squared distance beyond the values that `transform` leaves as they are.
 
-        Wild cells in the training rows can mask one another, but they cannot mask this.
+        Outlying cells in the training rows can mask one another, but they cannot mask this.
         """
         excess = np.abs(self._standardise(cells)) - LINEAR_REACH
         return np.square(excess.clip(0, 1e100)).sum(axis=1)
@@ -79,7 +79,7 @@ class Standardiser:
             np.isnan(cells[:, ~self._has_missing]).sum(axis=1)
             + (cells[:, self._closed] < 0).sum(axis=1)
             + changed.sum(axis=1)
-            + _outside(cells[:, self._fenced], *self._fences).sum(axis=1)
+            + _outside(cells[:, self._limited], *self._limits).sum(axis=1)
             + ((self._holes[0] < holed) & (holed < self._holes[1])).sum(axis=1)
         )
 
@@ -92,10 +92,10 @@ class Standardiser:
         for j in self._closed:
             codes = np.nan_to_num(cells[:, j], nan=-1).astype(int) + 1
             count += (np.bincount(codes)[codes] == 1) & (codes > 0)
-        # Each fence is passed by at most one row, which among very many is no share at all.
-        for k in self._fenced if len(cells) < 2000 * len(self._fenced) else []:
+        # Each limit is passed by at most one row, which among very many is no share at all.
+        for k in self._limited if len(cells) < 2000 * len(self._limited) else []:
             values = cells[:, k]
-            count += _outside(values, *fences_of(values, self._margins[k], without_lone=True))
+            count += _outside(values, *limits_of(values, self._margins[k], without_lone=True))
         return count
 
     def novelty_beside(self, held: np.ndarray, cells: np.ndarray, train: np.ndarray) -> np.ndarray:
@@ -105,8 +105,8 @@ class Standardiser:
             count += np.isnan(held[:, j]) & ~np.isnan(cells[train, j]).any()
         for j in self._closed:
             count += (held[:, j] >= 0) & ~np.isin(held[:, j], cells[train, j])
-        for k in self._fenced:
-            count += _outside(held[:, k], *fences_of(cells[train, k], self._margins[k]))
+        for k in self._limited:
+            count += _outside(held[:, k], *limits_of(cells[train, k], self._margins[k]))
         return count
 
     def _standardise(self, cells: np.ndarray) -> np.ndarray:

@@ -197,6 +197,9 @@ class AdaptiveIntervalRegressor(WrappingRegressor):
     def _inner(self) -> Any:
         return self.estimator_
 
+    def _is_static(self) -> bool:
+        return not self.n_updates_
+
     def _forget(self) -> None:
         self._tracker = Tracker.start(int(self.window), self._spread)
         self._outcomes, self.n_updates_ = np.empty((0, 2)), 0

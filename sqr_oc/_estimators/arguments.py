@@ -15,9 +15,9 @@ from sqr_oc._data.labels import read_labels
 from sqr_oc._data.partitions import Partitions
 from sqr_oc._data.pooling import pooled
 from sqr_oc._data.sparse_cells import stacked
-from sqr_oc._estimators.config import Config
-from sqr_oc._estimators.fitted import Fitted, Progress
 from sqr_oc._features.shards import Shards
+from sqr_oc._fitting.config import Config
+from sqr_oc._fitting.fitted import Fitted, Progress
 from sqr_oc._support.vectors import read_censored, read_weights, targets_of
 from sqr_oc.exceptions import CalibrationWarning
 
@@ -49,7 +49,7 @@ def resumed_from(fitted: Fitted | None, config: Config, batch: bool, groups: Any
     ):
         raise ValueError(
             "partial_fit cannot be combined with time_column or cv, nor warm_start with splits "
-            "that look forward: the model would be judged on rows that it has trained on. Call fit "
+            "that look forward: the model would be validated on its training rows. Call fit "
             "on all the rows, or follow new ones with AdaptiveIntervalRegressor."
         )
     if fitted is None:

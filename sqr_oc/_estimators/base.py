@@ -31,16 +31,16 @@ def all_or_nothing(method: Method) -> Method:
 
     @functools.wraps(method)
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> "Estimator":
-        draft: Estimator = object.__new__(type(self))
-        draft.__dict__ = dict(vars(self))
-        for name, rule in draft._rules().items():
-            rule.check(name, getattr(draft, name))
+        working: Estimator = object.__new__(type(self))
+        working.__dict__ = dict(vars(self))
+        for name, rule in working._rules().items():
+            rule.check(name, getattr(working, name))
         given = dict(zip(names, args, strict=False)) | kwargs
         warn_of_order(given.get("X"), {k: v for k, v in given.items() if "_val" not in k})
         warn_of_order(given.get("X_val"), {"y_val": given.get("y_val")})
-        method(draft, *args, **kwargs)
-        draft.format_version_ = FORMAT_VERSION
-        self.__dict__ = draft.__dict__
+        method(working, *args, **kwargs)
+        working.format_version_ = FORMAT_VERSION
+        self.__dict__ = working.__dict__
         return self
 
     return cast(Method, guarded)
@@ -75,7 +75,7 @@ class Estimator(BaseEstimator):
         return self._check_fitted()._columns().descriptions()
 
     def _columns(self) -> Columns:
-        return vars(self)["_fitted"].encoder.columns
+        raise AttributeError(f"A {type(self).__name__} reads no table, and has no columns_.")
 
     def _rules(self) -> dict[str, Rule]:
         """What each constructor parameter may be."""

@@ -10,20 +10,21 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 
+from sqr_oc._certificates.attribution import attribution
+from sqr_oc._certificates.fitting import Certifier
+from sqr_oc._certificates.solutions import LinearForm, warn_of_collapse
+from sqr_oc._data.baseline import Baseline
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, is_frame
-from sqr_oc._data.record import Record
-from sqr_oc._estimators import detecting
+from sqr_oc._data.record import Record, as_input
+from sqr_oc._estimators import detector_fit
 from sqr_oc._estimators.base import Estimator, all_or_nothing, reading_tables
-from sqr_oc._estimators.detecting import CLOSED_FORMS
-from sqr_oc._familiarity.blame import blame
-from sqr_oc._familiarity.certifier import Certifier
-from sqr_oc._familiarity.drift import Baseline
-from sqr_oc._familiarity.forms import LinearForm, warn_of_collapse
+from sqr_oc._estimators.detector_features import ON_CELLS, Features, kind_of
+from sqr_oc._estimators.detector_fit import CLOSED_FORMS
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
-from sqr_oc._wrappers.features import ON_CELLS, Features, kind_of
-from sqr_oc._wrappers.nest import Nest, as_input
+from sqr_oc._wrappers.core import Detecting, Monitor
+from sqr_oc._wrappers.nest import Nest
 from sqr_oc._wrappers.routing import router, unaliased
 
 
@@ -44,7 +45,7 @@ def _can_stream(detector: "OrthonormalCertificateDetector") -> bool:
 
 
 @public("sqr_oc")
-class OrthonormalCertificateDetector(OutlierMixin, Estimator):
+class OrthonormalCertificateDetector(OutlierMixin, Estimator, Detecting):
     """Flags rows unlike those it was fitted on.
 
     A certificate is a function of a row's features that is near zero on every training row
@@ -213,7 +214,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         given = unaliased(
             self.featurizer, {"groups": groups, "X_val": X_val, "y_val": y_val}, routed
         )
-        self._adopt(detecting.fit(self, X, y, **given))
+        self._adopt(detector_fit.fit(self, X, y, **given))
         if not self._certifier.in_domain.any():
             warn_of_collapse("every row has the same features. Check X and the featurizer.")
         return self
@@ -235,9 +236,9 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
                 "earlier batches cannot be held out again. Call fit on all the rows."
             )
         if fitted:
-            self._adopt(detecting.extend(self, self._read(X, ordered=False), y))
+            self._adopt(detector_fit.extend(self, self._read(X, ordered=False), y))
         else:
-            self._adopt(detecting.fit(self, X, y, batch=True))
+            self._adopt(detector_fit.fit(self, X, y, batch=True))
         return self
 
     def fit_predict(self, X: Any, y: ArrayLike | None = None, **given: Any) -> np.ndarray:
@@ -292,7 +293,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         return self._certifier.reference.p_values(scores)
 
     def explain_unfamiliar(self, X: Any) -> np.ndarray:
-        """Each input column's share of the blame for a row's score.
+        """Each input column's share of the attribution for a row's score.
 
         Returns
         -------
@@ -300,7 +301,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
             Each row sums to 1.
         """
         ordinary = self._check_fitted()._features.replacements()
-        return blame(
+        return attribution(
             lambda rows: self._score(rows, recall=False), self._read(as_table(X)), ordinary
         )
 
@@ -391,6 +392,13 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator):
         if self._features.columns is None:
             raise AttributeError("This detector was not fitted on a table of columns.")
         return self._features.columns
+
+    def _monitor(self) -> Monitor:
+        found = self._certifier.reference, -self.offset_, self.false_alarm_rate
+        return Monitor(*found, self._features.columns, self._baseline)
+
+    def _regressor(self) -> Any:
+        return self.featurizer_ if _has_regressor(self) else None
 
     def _read(self, X: Any, *, ordered: bool = True) -> Any:
         """X, checked, in the form that the featurizer takes."""

@@ -15,17 +15,17 @@ from sklearn.utils.validation import validate_data
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, take_rows
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
-from sqr_oc._estimators.config import RULES
 from sqr_oc._estimators.regressor import Regressor
 from sqr_oc._estimators.sqr_regressor import SQRRegressor
+from sqr_oc._fitting.config import RULES
 from sqr_oc._forecast import design
 from sqr_oc._forecast.backtest import rolling_origins
 from sqr_oc._forecast.clock import DAY
+from sqr_oc._forecast.correlations import ForecastCorrelations
 from sqr_oc._forecast.dequantisation import dequantised
 from sqr_oc._forecast.features import Featurizer
 from sqr_oc._forecast.gaps import check_times, gaps_are_zeros, with_zeros
 from sqr_oc._forecast.history import History, read_series
-from sqr_oc._forecast.links import ForecastLinks
 from sqr_oc._forecast.scaling import Scaling
 from sqr_oc._forecast.table import Cells, Layout
 from sqr_oc._forecast.theta import Features
@@ -34,6 +34,7 @@ from sqr_oc._support import parameters as rules
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._support.schedule import Schedule
 from sqr_oc._support.vectors import check_within, interval_levels, read_bounds
+from sqr_oc._wrappers.core import Forecasting
 
 _PASSED_ON = ("effort", "max_iter", "n_members", "false_alarm_rate", "verbose")
 _LONGEST = 1000
@@ -51,7 +52,7 @@ _CHECKED = 2000  # the most new values by which `update` checks its intervals
 
 
 @public("sqr_oc")
-class SQRForecaster(Regressor):
+class SQRForecaster(Regressor, Forecasting):
     """The distribution of each series at each step ahead, from one model of them all.
 
     X is a long table, with a row for each series and time, in any order. Any other column must be
@@ -118,7 +119,7 @@ class SQRForecaster(Regressor):
     _history: History
     _featurizer: Featurizer
     _scaling: Scaling
-    _links: ForecastLinks
+    _links: ForecastCorrelations
 
     def __init__(
         self,
@@ -215,7 +216,9 @@ class SQRForecaster(Regressor):
         ).fit(features.X, errors, groups=groups)
         self.regressor_.cv = None  # row numbers, which would only fill a saved file
 
-        self._links = ForecastLinks.fit(history, pairs.take(complete), errors[complete], horizon)
+        self._links = ForecastCorrelations.fit(
+            history, pairs.take(complete), errors[complete], horizon
+        )
         if featurizer.special_days:
             featurizer.special_days = replace(featurizer.special_days, seen=None)
         self._featurizer, self._scaling = featurizer, scaling

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from sqr_oc._calibration.output import Output
-from sqr_oc._estimators.config import RULES
 from sqr_oc._estimators.network_regressor import NetworkRegressor
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.constrained import free_part
-from sqr_oc._models.networks import GaussianNetwork
+from sqr_oc._fitting.config import RULES
 from sqr_oc._persistence import public
+from sqr_oc._sqr.numpy_monotone import free_part
+from sqr_oc._sqr.numpy_networks import GaussianNetwork
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.chunks import by_chunks
 from sqr_oc._tasks.regression import Normal
@@ -28,7 +28,7 @@ class Uncertainty(NamedTuple):
 
 @public("sqr_oc")
 class GaussianRegressor(NetworkRegressor):
-    """A normal distribution for each row, with its variance split into noise and doubt.
+    """A normal distribution for each row, with an aleatoric and an epistemic variance.
 
     The network predicts a mean and a log variance under the Gaussian likelihood. The epistemic
     variance is that of the mean over dropout passes and ensemble members. With `calibrate=False`
@@ -111,7 +111,7 @@ class GaussianRegressor(NetworkRegressor):
         self.verbose = verbose
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
-        """Each row's noise and the model's doubt.
+        """Each row's aleatoric and epistemic uncertainty.
 
         They are in the units of the y that this estimator was fitted on, before calibration.
 

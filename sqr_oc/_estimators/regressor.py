@@ -1,6 +1,6 @@
 """The answers that every regressor reads off its distribution and its certificates."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from sqr_oc._calibration import censoring
+from sqr_oc._certificates.of_table import Familiarity
 from sqr_oc._estimators.base import Estimator
-from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._support.vectors import (
     finite_numbers,
     read_censored,
@@ -18,6 +18,7 @@ from sqr_oc._support.vectors import (
     read_weights,
     targets_of,
 )
+from sqr_oc._wrappers.core import Core
 from sqr_oc._wrappers.nest import innermost
 
 
@@ -35,7 +36,7 @@ class Moments(NamedTuple):
         )
 
 
-class Regressor(RegressorMixin, Estimator, ABC):
+class Regressor(RegressorMixin, Estimator, Core):
     """Turns `predict_distribution` into medians, quantiles and intervals."""
 
     # Lets Pipeline.predict(X, quantiles=...) through when metadata routing is on.
@@ -139,7 +140,7 @@ class Regressor(RegressorMixin, Estimator, ABC):
         return familiarity.p_values(cells)
 
     def explain_unfamiliar(self, X: Any) -> np.ndarray:
-        """Each input column's share of the blame for a row's score.
+        """Each input column's share of the attribution for a row's score.
 
         Returns
         -------
@@ -156,4 +157,4 @@ class Regressor(RegressorMixin, Estimator, ABC):
 
     def _certified(self, X: Any) -> tuple[Familiarity, np.ndarray]:
         nest = innermost(self)
-        return nest.core._fitted.familiarity, nest.call("_cells", X)
+        return nest.predictor._fitted.familiarity, nest.call("_cells", X)

@@ -15,20 +15,21 @@ from sqr_oc._calibration.output import Output
 from sqr_oc._data.frames import as_table, weighted_rows
 from sqr_oc._data.labels import is_missing
 from sqr_oc._estimators.base import all_or_nothing, reading_tables
-from sqr_oc._estimators.config import HEAD, RULES
 from sqr_oc._estimators.supervised import Supervised
 from sqr_oc._features.rows import Inputs
+from sqr_oc._fitting.config import HEAD, RULES
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._support.vectors import interval_levels, one_target, read_weights
 from sqr_oc._tasks.classification import BinaryQuantiles, Classification
 from sqr_oc._tasks.task import Task
+from sqr_oc._wrappers.core import Classifying
 
 _MOST_CLASSES = 1000
 
 
 @public("sqr_oc")
-class SQRClassifier(ClassifierMixin, Supervised):
+class SQRClassifier(ClassifierMixin, Supervised, Classifying):
     """Probabilities and prediction sets for any number of classes, and how familiar each row is.
 
     Softmax networks, a logistic regression and boosted trees are blended, and their temperature is
@@ -249,7 +250,7 @@ class SQRClassifier(ClassifierMixin, Supervised):
         return self._check_fitted()._fitted.familiarity.p_values(self._cells(X))
 
     def explain_unfamiliar(self, X: Any) -> np.ndarray:
-        """Each input column's share of the blame for a row's score.
+        """Each input column's share of the attribution for a row's score.
 
         Returns
         -------

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqr_oc._estimators.config import HEAD, RULES
 from sqr_oc._estimators.network_regressor import NetworkRegressor
+from sqr_oc._fitting.config import HEAD, RULES
 from sqr_oc._persistence import public
 from sqr_oc._support import parameters as rules
 from sqr_oc._tasks.rate import Rate
@@ -73,7 +73,7 @@ class SQRRegressor(NetworkRegressor):
         The column that says over how much time, area or population y is a total. It must be above
         zero. The mean of y is then in proportion to it.
     cv : int, splitter or list of splits, optional
-        The splits to stop, calibrate and judge familiarity on, in place of our own. A number is
+        The splits to stop, calibrate and test familiarity on, in place of our own. A number is
         that many of our own, which keep to `groups` and `time_column`.
     dependence : {"auto", "none"}, default="auto"
         "none" switches off the search for groups and time. What is declared still counts.

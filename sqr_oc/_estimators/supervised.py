@@ -1,36 +1,37 @@
 """What the regressors and the classifier share: the way from `fit`'s arguments to its results."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
 
+from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import column_names
 from sqr_oc._data.partitions import is_partitioned
-from sqr_oc._estimators import fitting
+from sqr_oc._ensemble.blend import shares_of
 from sqr_oc._estimators.arguments import read_dataset, resumed_from, sampled
 from sqr_oc._estimators.base import Estimator
-from sqr_oc._estimators.base_estimator import check_base
-from sqr_oc._estimators.config import Config
-from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.blend import shares_of
-from sqr_oc._support.parameters import draw_seed
+from sqr_oc._fitting.base_estimator import check_base
+from sqr_oc._fitting.config import Config, Run
+from sqr_oc._fitting.fit import Result, fit
+from sqr_oc._support.parameters import RATE, draw_seed
 from sqr_oc._support.schedule import Schedule
 from sqr_oc._tasks.task import Task
+from sqr_oc._wrappers.core import Monitor, Predicting
 
 
-class Supervised(Estimator, ABC):
-    """Reads the arguments, hands them to `fitting`, and keeps what comes of it."""
+class Supervised(Estimator, Predicting):
+    """Reads the arguments, hands them to `fit`, and keeps what comes of it."""
 
     _STATE: ClassVar[tuple[str, ...]] = ("_fitted",)
 
-    _fitted: Fitted
+    false_alarm_rate: float
 
     @property
     def dependence_(self) -> dict[str, Any]:
-        """What `fit` found or was told of rows that err together."""
+        """What `fit` found or was told of rows that have correlated errors."""
         return self._check_fitted()._fitted.dependence()
 
     @abstractmethod
@@ -66,12 +67,9 @@ class Supervised(Estimator, ABC):
         from sqr_oc._torch.context import side_by_side  # only a fit loads torch
 
         with side_by_side(schedule, config.hidden_layer_sizes) as schedule:
-            if start:
-                self._adopt(fitting.resume(config, data, start, batch, schedule))
-            else:
-                self._adopt(fitting.fit(config, data, seed, batch, shards, schedule))
+            self._adopt(fit(Run(config, seed, schedule, batch, start, shards), data))
 
-    def _adopt(self, result: fitting.Result) -> None:
+    def _adopt(self, result: Result) -> None:
         self._fitted, history = result
         self.blend_ = shares_of(self._fitted.outputs[0].model)
         self.loss_curve_ = history.epoch_losses
@@ -79,6 +77,17 @@ class Supervised(Estimator, ABC):
         self.validation_curve_ = history.validation_losses
         self.validation_steps_ = history.validation_steps
         self.best_step_ = history.best_step
+
+    def _columns(self) -> Columns:
+        return self._fitted.encoder.columns
+
+    def _monitor(self) -> Monitor:
+        RATE.check("false_alarm_rate", rate := self.false_alarm_rate)
+        reference, baseline = self._fitted.familiarity.certifier.reference, self._fitted.baseline
+        return Monitor(reference, reference.threshold(rate), rate, self._columns(), baseline)
+
+    def _target_names(self) -> list[str]:
+        return self._fitted.correlations.names
 
     def _cells(self, X: Any) -> np.ndarray:
         return self._read_cells(X, self._check_fitted()._columns())

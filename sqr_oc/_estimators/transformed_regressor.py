@@ -209,6 +209,9 @@ class TransformedQuantileRegressor(WrappingRegressor):
     def _inner(self) -> Any:
         return self.regressor_
 
+    def _target_names(self) -> list[str] | None:
+        return self._names
+
     def _read_target(self, y: Any, name: str) -> np.ndarray:
         y = finite_numbers(targets_of(y, name=name), name)
         check_within(y, self._bounds, name)

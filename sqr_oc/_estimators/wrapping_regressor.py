@@ -62,8 +62,8 @@ class WrappingRegressor(Regressor):
 
     @property
     def dependence_(self) -> dict[str, Any]:
-        """What the regressor inside found or was told of rows that err together."""
-        return innermost(self).core.dependence_
+        """What the regressor inside found or was told of rows that have correlated errors."""
+        return innermost(self).predictor._fitted.dependence()
 
     @abstractmethod
     def _defaults(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Encoders of labels."""
+"""Encoders of categories."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,20 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 from sqr_oc._data.columns import Column, Columns
+from sqr_oc._defaults import CATEGORY_PRIOR_ROWS
 from sqr_oc._features.protocol import Cells, ColumnEncoder, SupervisedEncoder
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import take
 
-# A mean is shrunk towards 0 as if by this many rows. Set on the tuning tables.
-_PRIOR_ROWS = 3.0
-# With this many labels or fewer, the indicators say all that the means would.
+# With this many categories or fewer, the indicators say all that the means would.
 _FEW = 4
 
 
 @saved_as("one_hot_encoder", keeps="nothing")
 @dataclass
 class OneHot(ColumnEncoder):
-    """An indicator for each common label. Its weights in a first layer are an embedding."""
+    """An indicator for each common category. Its weights in a first layer are an embedding."""
 
     kind = "indicator"
 
@@ -39,9 +38,9 @@ class OneHot(ColumnEncoder):
 @saved_as("target_encoder", keeps="aggregates")
 @dataclass
 class TargetEncoding(SupervisedEncoder):
-    """Each label's mean target, for categories and for numbers that act as labels.
+    """Each category's mean target, for categories and for numbers that act as categories.
 
-    A column's sums have a row for each target and one of weights, and a slot for each label. The
+    A column's sums have a row for each target and one of weights, and a slot for each category. The
     last slot, for missing and unseen values, stays empty.
     """
 
@@ -80,7 +79,7 @@ class TargetEncoding(SupervisedEncoder):
     @cached_property
     def _means(self) -> tuple[np.ndarray, np.ndarray]:
         """Every column's means in one table, `(slots, targets)`, and where each starts in it."""
-        parts = [(sums[:-1] / (sums[-1] + _PRIOR_ROWS)).T for sums in self.sums]
+        parts = [(sums[:-1] / (sums[-1] + CATEGORY_PRIOR_ROWS)).T for sums in self.sums]
         return np.vstack(parts), np.cumsum([0, *map(len, parts[:-1])])
 
 
@@ -89,17 +88,17 @@ def unlearned_shares(parts: list[ColumnEncoder], j: int, left_out: int = 0) -> n
     for part in parts:
         if isinstance(part, TargetEncoding) and j in part.encoded:
             counts = np.maximum(part.sums[part.encoded.index(j)][-1] - left_out, 0)
-            return _PRIOR_ROWS / (counts + _PRIOR_ROWS)
+            return CATEGORY_PRIOR_ROWS / (counts + CATEGORY_PRIOR_ROWS)
     return None
 
 
 def count_labels(column: Column) -> int:
-    """Of a category, or of a column of numbers that act as labels."""
+    """Of a category, or of a column of numbers that act as categories."""
     return column.n_categories if column.recurring is None else len(column.recurring)
 
 
 def slots_of(column: Column, cells: Any) -> tuple[Any, Any]:
-    """Each cell's label's position, and from 0 to 1 how surely it has that label.
+    """Each cell's category's position, and from 0 to 1 how surely it has that category.
 
     A missing or an unseen one has the position `count_labels`.
     """

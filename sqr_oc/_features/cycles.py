@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc._data.calendar import shape
+from sqr_oc._data.times import shape
 from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
 

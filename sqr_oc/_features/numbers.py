@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from sqr_oc._defaults import BIN_HEIGHT, WAVE_FREQUENCIES, WAVE_HEIGHT
 from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
 
-_FREQUENCIES, _HEIGHT, _FEWEST_EDGES = (2.0, 4.0), 0.3, 6  # set on the tuning tables
+_FEWEST_EDGES = 6
 
 
 @saved_as("standardised_encoder", keeps="nothing")
@@ -51,8 +52,7 @@ class PiecewiseLinearEncoding(ColumnEncoder):
     It lets a small network follow steps and kinks (Gorishniy et al., 2022).
     """
 
-    # Below 1, so that a straight line is learned before the wiggles. Set on the tuning tables.
-    height: float = 0.3
+    height: float = BIN_HEIGHT
 
     kind = "bin"
 
@@ -96,7 +96,7 @@ class PeriodicEmbedding(ColumnEncoder):
     @cached_property
     def owners(self) -> np.ndarray:
         graded = [len(one.edges) > _FEWEST_EDGES and not one.direction for one in self.columns]
-        return np.flatnonzero(graded).repeat(2 * len(_FREQUENCIES))
+        return np.flatnonzero(graded).repeat(2 * len(WAVE_FREQUENCIES))
 
     def own_gates(self) -> tuple[np.ndarray, int]:
         return self.owners, len(self.columns)
@@ -107,14 +107,14 @@ class PeriodicEmbedding(ColumnEncoder):
         found *= frequencies.astype(cells.dtype)
         found += phases.astype(cells.dtype)
         found = np.sin(found, out=found)
-        found *= _HEIGHT
+        found *= WAVE_HEIGHT
         return found
 
     @cached_property
     def _waves(self) -> tuple[np.ndarray, ...]:
         """Each feature's input among the standardised values, its range, frequency and phase."""
         inputs = Standardised(self.columns).owners.searchsorted(self.owners)
-        frequencies, phases = np.repeat(_FREQUENCIES, 2), [0, np.pi / 2]
+        frequencies, phases = np.repeat(WAVE_FREQUENCIES, 2), [0, np.pi / 2]
         ends = np.array([[self.columns[j].edges[i] for j in self.owners] for i in (0, -1)])
         return inputs, ends, np.resize(frequencies, len(inputs)), np.resize(phases, len(inputs))
 

@@ -1,4 +1,4 @@
-"""A line for each of many labels, shrunk as in a linear mixed model."""
+"""A line for each of many categories, shrunk as in a linear mixed model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,15 +22,15 @@ _SURE, _LEAST_SHARE = 6.0, 0.03
 @saved_as("random_effect", keeps="aggregates")
 @dataclass
 class Effect:
-    """One column's labels, for one target."""
+    """One column's categories, for one target."""
 
     column: int
     target: int
-    slots: np.ndarray  # each label's place in the sums, or the last if it has too few rows
+    slots: np.ndarray  # each category's place in the sums, or the last if it has too few rows
     numbers: np.ndarray  # among the standardised values: those that the common line reads
-    line: np.ndarray  # the slopes that all labels share, and then a constant
-    varying: np.ndarray  # among the standardised values: those with a slope for each label
-    penalties: np.ndarray  # the noise variance over each coefficient's variance between labels
+    line: np.ndarray  # the slopes that all categories share, and then a constant
+    varying: np.ndarray  # among the standardised values: those with a slope for each category
+    penalties: np.ndarray  # the noise variance over each coefficient's variance between categories
 
     def design(self, z: Any) -> Any:
         """The varying numbers, and a constant."""
@@ -40,9 +40,9 @@ class Effect:
 @saved_as("random_effects_encoder", keeps="aggregates")
 @dataclass
 class RandomEffects(SupervisedEncoder):
-    """How far a row's label's own line lies from the common one there: the BLUP.
+    """How far a row's category's own line lies from the common one there: the BLUP.
 
-    The sums are each label's normal equations: X'y, and then X'X, which ends in the total weight.
+    The sums are each category's normal equations: X'y, then X'X, which ends in the total weight.
     """
 
     effects: list[Effect]

@@ -1,4 +1,4 @@
-"""Screen the columns against the target: for waves, numbers that act as labels, and idle ones.
+"""Screen the columns against the target: for waves, numbers that act as categories, and idle ones.
 
 Each test is strict enough that a column of noise all but never passes, so it may use every row.
 """
@@ -21,7 +21,7 @@ _WIDE, _LONG = 100, 50_000
 _ROWS, _FEWEST_ROWS = 20_000, 100  # the first bounds the cost, and under the second no test passes
 _SCREEN_BINS, _CHANCE = 6, 0.05  # a chi-squared test, at this level over all columns together
 _MOST_ACTIVE = 0.2  # if more of the columns matter, the rest probably do a little
-# Fewer values each get a bin of their own, and more are past the limit on labels.
+# Fewer values each get a bin of their own, and more are past the limit on categories.
 _FEWEST_VALUES, _MOST_VALUES = 33, 100_000
 # The periodogram halves the error on a wave of twenty turns. The bins follow fewer turns than the
 # least here, and the most have four of the periodogram's own bins each.
@@ -42,7 +42,7 @@ def screened(
 ) -> Columns:
     """The records, with what these rows' coded targets `(n, m)` show of each column.
 
-    Numbers can act as labels only if new rows will come from the `same_units`, and each
+    Numbers can act as categories only if new rows will come from the `same_units`, and each
     only if it has the `fewest` rows.
     """
     if len(cells) < _FEWEST_ROWS:
@@ -81,7 +81,7 @@ def screened(
 
 
 def _unlinked(columns: Columns, cells: np.ndarray) -> Columns:
-    """Where groups have several fixed numbers, at most one, a code, acts as their label.
+    """Where groups have several fixed numbers, at most one, a code, acts as their category.
 
     Lists of their measurements could be joined by their means. The mixed model serves instead.
     """
@@ -130,7 +130,7 @@ def _periods(x: np.ndarray, y: np.ndarray, n_values: int) -> list[float]:
 
 
 def _by_value(column: Column, x: np.ndarray, targets: np.ndarray, fewest: int) -> Column:
-    """Numbers such as a customer's act as labels: neighbouring values' targets differ.
+    """Numbers such as a customer's act as categories: neighbouring values' targets differ.
 
     On a panel whose ids are numbers, this takes a third off the CRPS. The test is of the means'
     second differences, which must pass chance by 30% and by about six standard errors.

@@ -104,7 +104,7 @@ class Featurizer:
         for season in lags[1:]:
             moves += [np.nan_to_num(one - base) for one in _running_medians(y, season, i, h)]
         moves = [np.arcsinh(one / np.where(scale > 0, scale, 1.0)) for one in moves]
-        # A known column's effect may be bent, so its values count, and not only their changes.
+        # A known column's effect may be non-linear, so its values count as well as their changes.
         known = past[..., theta.varying]
         usual = mean_of(known[:, -max(theta.season, 4) :])[i]
         lagged = (known[i, (h - 1) % lag - lag] for lag in lags)

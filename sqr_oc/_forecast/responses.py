@@ -95,7 +95,7 @@ def _splines(
 
 
 def _knots(x: np.ndarray, count: int) -> np.ndarray:
-    """Evenly spaced, since a response tends to bend in the tails. A flag has just two."""
+    """Evenly spaced, since a response tends to curve in the tails. A flag has just two."""
     values = np.unique(x[~np.isnan(x)])
     if len(values) <= count:
         return values if len(values) else np.zeros(1)

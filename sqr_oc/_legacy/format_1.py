@@ -1,42 +1,34 @@
 """Format 1: where its classes were, and how its states become those of format 2."""
 
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from sqr_oc._calibration.links import RowLinks
+from sqr_oc._calibration.correlations import RowCorrelations
+from sqr_oc._certificates.features import ReLUFeaturizer
+from sqr_oc._certificates.fitting import Certifier, ClassCertificates
+from sqr_oc._certificates.of_table import Familiarity
+from sqr_oc._certificates.random_features import RandomReLUFeatures
 from sqr_oc._data.columns import Column, Columns
 from sqr_oc._data.copies import Seen
-from sqr_oc._estimators.fitted import Progress
-from sqr_oc._familiarity.certifier import Certifier, ClassCertificates
-from sqr_oc._familiarity.familiarity import Familiarity
-from sqr_oc._familiarity.featurizers import HingeFeaturizer
-from sqr_oc._familiarity.hinges import Hinges
-from sqr_oc._legacy.modules import old, restore
-from sqr_oc._wrappers.features import ON_CELLS, Features
+from sqr_oc._estimators.detector_features import ON_CELLS, Features
+from sqr_oc._fitting.fitted import Progress
+from sqr_oc._legacy.modules import moved, old, restore
 from sqr_oc.distributions._evidence import Evidence
 from sqr_oc.exceptions import FormatVersionError
 
-# Each module that is gone, and the one that had its classes in format 2, with the same fields.
-_MOVED = {
-    "_certificates.featurizers": "_familiarity.featurizers",
-    "_certificates.forms": "_familiarity.forms",
-    "_certificates.moments": "_familiarity.moments",
-    "_estimators.hidden_layers": "_wrappers.hidden_layers",
-    "_inference.layers": "_models.layers",
-    "_inference.networks": "_models.networks",
-    "_inference.target": "_data.target",
-    "_inputs.ties": "_data.ties",
-    "_training.activations": "_torch.activations",
-    "_unwrap": "_wrappers.functions",
-}
+# The modules that are gone, whose classes had the fields that they have in format 2.
+_MOVED = (
+    *("_certificates.featurizers", "_certificates.forms", "_certificates.moments"),
+    *("_inference.layers", "_inference.networks", "_inference.target"),
+    *("_inputs.ties", "_training.activations"),
+)
 # The modules whose classes had other fields, and the packages that are gone.
 _RESHAPED = (
     *("_certificates.certifier", "_certificates.familiarity", "_certificates.hinges"),
     *("_inputs.encoder", "_inputs.standardiser", "_inputs.table"),
-    *("_certificates", "_inference", "_inputs", "_training"),
+    *("_inference", "_inputs", "_training"),
 )
 _RAMP_HEIGHT = 0.4
 
@@ -78,16 +70,16 @@ def _fitted(state: dict[str, Any]) -> Any:
         level_map=level_map,
         n_rows=n_rows,
         held_out=probits,
-        links=RowLinks(n_rows=n_rows or np.inf),
+        links=RowCorrelations(n_rows=n_rows or np.inf),
     )
-    hinges, certifier = _hinges(familiarity.featurizer, columns), _certifier(familiarity.certifier)
+    relus, certifier = _relus(familiarity.featurizer, columns), _certifier(familiarity.certifier)
     seed, n_seen, architecture = map(state.pop, ["_seed", "_n_seen", "_architecture"])
     return old("Fitted")(
         encoder=old("Encoder")(columns=columns, tallies=encoder.tallies, ramp_height=_RAMP_HEIGHT),
         outputs=[
             old("Output")(target=state.pop("_target"), model=network, calibration=calibration)
         ],
-        familiarity=Familiarity(hinges, certifier),
+        familiarity=Familiarity(relus, certifier),
         progress=Progress(seed, n_seen, architecture, network.n_members),
     )
 
@@ -102,7 +94,7 @@ def _features(state: dict[str, Any]) -> Features:
         for j, categories in schema.categories.items():
             ordinary[j] = categories.searchsorted(ordinary[j]).astype(float).tolist()
     columns = _columns(schema, ordinary, featurizer.hinges.standardiser if kind == "auto" else None)
-    featurizer = _hinges(featurizer, columns) if kind == "auto" else featurizer
+    featurizer = _relus(featurizer, columns) if kind == "auto" else featurizer
     return Features(kind, featurizer, normalize, columns)
 
 
@@ -127,8 +119,10 @@ def _columns(schema: Any, ordinary: list[list[float]], scales: Any) -> Columns:
     return Columns(records)
 
 
-def _hinges(featurizer: Any, columns: Columns) -> HingeFeaturizer:
-    return HingeFeaturizer(Hinges(columns, featurizer.hinges.directions, featurizer.hinges.offsets))
+def _relus(featurizer: Any, columns: Columns) -> ReLUFeaturizer:
+    return ReLUFeaturizer(
+        RandomReLUFeatures(columns, featurizer.hinges.directions, featurizer.hinges.offsets)
+    )
 
 
 def _certifier(was: Any) -> Certifier:
@@ -139,13 +133,10 @@ def _certifier(was: Any) -> Certifier:
     return Certifier(classes, was.in_domain, was.surcharge)
 
 
-def _moved(module: str, name: str) -> Any:
-    return getattr(import_module(f"sqr_oc.{module}"), name)
-
-
 for _module in _RESHAPED:
     restore(_module, lambda name: old("Format1"))
-for _module, _now in _MOVED.items():
-    restore(_module, partial(_moved, _now))
+for _module in _MOVED:
+    restore(_module, moved)
+restore("_unwrap", lambda name: getattr(import_module("sqr_oc._wrappers.functions"), name))
 # This module's name is in use again.
 vars(import_module("sqr_oc._calibration.held_out"))["Scores"] = old("Probits")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,8 @@ from sqr_oc._calibration.strata import Conformal, Stratum
 from sqr_oc._data.columns import Column
 from sqr_oc._data.copies import Seen
 from sqr_oc._data.copula import Copula
+from sqr_oc._ensemble.blend import Blend
 from sqr_oc._estimators import base
-from sqr_oc._estimators.base_estimator import Base
-from sqr_oc._estimators.fitted import Fitted
 from sqr_oc._features.categories import OneHot, TargetEncoding
 from sqr_oc._features.cycles import Cyclic
 from sqr_oc._features.encoder import Encoder
@@ -26,11 +26,12 @@ from sqr_oc._features.numbers import (
     PiecewiseLinearEncoding,
     Standardised,
 )
-from sqr_oc._legacy.format_3 import StepPredictor, seen_rows
-from sqr_oc._legacy.modules import Old, old, restore
+from sqr_oc._fitting.base_estimator import Base
+from sqr_oc._fitting.fitted import Fitted
+from sqr_oc._legacy.format_3 import RENAMED, StepPredictor, seen_rows
+from sqr_oc._legacy.modules import Old, moved, old, restore
 from sqr_oc._legacy.retired import Imputation, Trend
 from sqr_oc._legacy.steps import Horizon
-from sqr_oc._models.blend import Blend
 from sqr_oc._persistence import FORMAT_VERSION, PARTS, Saved, rewrite
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.ties import Ties
@@ -43,6 +44,15 @@ _GONE = (
     *("_calibration.calibration", "_calibration.horizon", "_calibration.out_of_fold"),
     *("_data.encoder", "_data.margins"),
     *("_data.target", "_data.ties", "_estimators.centring", "_models.trend"),
+)
+_MOVED = (
+    *("_calibration.links", "_estimators.fitted", "_torch.activations"),
+    *("_familiarity", "_familiarity.block", "_familiarity.certifier", "_familiarity.drift"),
+    *("_familiarity.familiarity", "_familiarity.featurizers", "_familiarity.forms"),
+    *("_familiarity.hinges", "_familiarity.moments", "_familiarity.packed"),
+    *("_models", "_models.blend", "_models.constrained", "_models.layers", "_models.linear"),
+    *("_models.mixture", "_models.networks", "_models.trees"),
+    *("_wrappers.features", "_wrappers.hidden_layers"),
 )
 _MEMBERS = {"Line": "linear", "Boosted": "boosting", "Forest": "forest"}
 
@@ -70,6 +80,7 @@ def upgrade(owner: Any, state: Fields) -> Fields:
 
 def _built(cls: Any, fields: Fields) -> Any:
     """A field that was added since takes its default."""
+    fields = {now: fields[was] for was, now in RENAMED.items() if was in fields} | fields
     return cls(
         **{one.name: fields[one.name] for one in dataclasses.fields(cls) if one.name in fields}
     )
@@ -157,4 +168,8 @@ _CONVERTERS: dict[str, Callable[[Fields], Any]] = {
 
 for _module in _GONE:
     restore(_module)
+for _module in _MOVED:
+    restore(_module, moved)
+for _module in ("nn._certificates", "nn._heads", "nn._linear", "nn._losses"):
+    restore(_module, lambda name: getattr(import_module("sqr_oc.nn"), name))
 vars(base)["FormatStamp"] = old("FormatStamp")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.classes import ClassScores
-from sqr_oc._calibration.links import RowLinks
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.correlations import RowCorrelations
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._calibration.totals import Sources
 from sqr_oc._data.clusters import Clusters
 from sqr_oc._data.copies import Seen
@@ -15,10 +15,11 @@ from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
 from sqr_oc._legacy.routing import GroupRows, LaterRows, Specialist, served
 from sqr_oc._legacy.steps import ColumnMoments, Retired
-from sqr_oc._models.layers import softmax
-from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import migrates, saved_as
+from sqr_oc._sqr import numpy_monotone  # noqa: F401
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._support.arrays import dense, is_traced
+from sqr_oc._support.layers import softmax
 from sqr_oc._support.threads import by_chunks_in_threads
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._uncertainty.protocol import Effect, LatentScale
@@ -26,6 +27,14 @@ from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import Either
 
 Fields = dict[str, Any]
+
+RENAMED = {
+    "fences": "limits",
+    "hinges": "relus",
+    "links": "correlations",
+    "path": "skip",
+    "stream": "monotone",
+}
 
 
 @saved_as("predictor", keeps="rows")
@@ -39,7 +48,7 @@ class StepPredictor:
 
     uncertainty = None
 
-    def draft(self, inputs: Inputs) -> Draft:
+    def uncalibrated(self, inputs: Inputs) -> Uncalibrated:
         """The distributions of these rows."""
 
         def values(rows: slice) -> np.ndarray:
@@ -50,18 +59,18 @@ class StepPredictor:
             return self.model.values(self.encoder.transform(cells, derived))
 
         found = by_chunks_in_threads(values, len(inputs.cells), self.model.row_cost)
-        draft = Draft.of(self.model.knots, found)
+        uncalibrated = Uncalibrated.of(self.model.knots, found)
         query = Query(inputs, self.encoder, self.model, Effect(), LatentScale(None))
         for step in self.steps:
-            draft = step.apply(draft, query)
-        return draft
+            uncalibrated = step.apply(uncalibrated, query)
+        return uncalibrated
 
-    def sources(self, inputs: Inputs, links: RowLinks) -> Sources:
+    def sources(self, inputs: Inputs, correlations: RowCorrelations) -> Sources:
         """How these rows' errors go together."""
-        return RoutedPredictor(self, []).sources(inputs, links)
+        return RoutedPredictor(self, []).sources(inputs, correlations)
 
     def unlinked(self) -> "StepPredictor":
-        """Without the step whose spread `RowLinks` accounts for."""
+        """Without the step whose spread `RowCorrelations` accounts for."""
         return replace(self, steps=[one for one in self.steps if not getattr(one, "linked", False)])
 
 
@@ -78,27 +87,31 @@ class RoutedPredictor:
     model = property(lambda self: self.main.model)
     steps = property(lambda self: self.main.steps)
 
-    def draft(self, inputs: Inputs) -> Draft:
+    def uncalibrated(self, inputs: Inputs) -> Uncalibrated:
         """Each row's distribution, from the predictor that suits it."""
-        draft = self.main.draft(inputs)
+        uncalibrated = self.main.uncalibrated(inputs)
         for one, own in zip(self.specialists, served(self.specialists, inputs.cells), strict=True):
             if own.any():
-                other = one.predictor.draft(inputs)
+                other = one.predictor.uncalibrated(inputs)
                 if not is_traced(own) and own.all():
                     return other
-                chain = Chain((Either(own, other.chain, draft.chain),))
-                draft = Draft(chain, np.where(own, other.stretch, draft.stretch))
-        return draft
+                chain = Chain((Either(own, other.chain, uncalibrated.chain),))
+                uncalibrated = Uncalibrated(
+                    chain, np.where(own, other.stretch, uncalibrated.stretch)
+                )
+        return uncalibrated
 
-    def sources(self, inputs: Inputs, links: RowLinks) -> Sources:
+    def sources(self, inputs: Inputs, correlations: RowCorrelations) -> Sources:
         """How these rows' errors go together."""
         which = np.zeros(len(inputs.cells), int)
         for i, flags in enumerate(served(self.specialists, inputs.cells), start=1):
             which[flags[:, 0]] = i
         bare = [replace(one, predictor=one.predictor.unlinked()) for one in self.specialists]
-        stretch = RoutedPredictor(self.main.unlinked(), bare).draft(inputs).stretch
+        stretch = RoutedPredictor(self.main.unlinked(), bare).uncalibrated(inputs).stretch
         added = 1 - 1 / np.maximum(stretch, np.ones((len(which), 1))) ** 2
-        return Sources([links, *(one.links for one in self.specialists)], which, added, 0 * added)
+        return Sources(
+            [correlations, *(one.correlations for one in self.specialists)], which, added, 0 * added
+        )
 
 
 @saved_as("class_predictor", keeps="rows")
@@ -146,7 +159,7 @@ class RoutedClasses:
 
     codings: list[TargetCoding]
     predictor: ClassPredictor
-    links: RowLinks = field(default_factory=RowLinks)
+    correlations: RowCorrelations = field(default_factory=RowCorrelations)
     specialists: list[Specialist] = field(default_factory=list)
 
     model = property(lambda self: self.predictor.model)
@@ -172,9 +185,17 @@ class RoutedClasses:
         return found
 
 
+def _renamed(fields: Fields) -> Fields:
+    return {RENAMED.get(name, name): value for name, value in fields.items()}
+
+
+for _tag in ("class_output", "constrained_network", "quantile_network", "specialist"):
+    migrates(_tag)(_renamed)
+
+
 @migrates("output")
 def _output(fields: Fields) -> Fields:
-    fields = dict(fields)
+    fields = _renamed(fields)
     if specialists := fields.pop("specialists"):
         fields["predictor"] = RoutedPredictor(fields["predictor"], specialists)
     return fields
@@ -192,12 +213,12 @@ def _fitted(fields: Fields) -> Fields:
             )
         elif isinstance(one.serves, LaterRows):
             clusters.time = one.serves.column
-    return fields | {"clusters": clusters}
+    return _renamed(fields) | {"clusters": clusters}
 
 
 @migrates("hinge_featurizer")
 def _hinge_featurizer(fields: Fields) -> Fields:
-    return fields | {"masked": True}
+    return _renamed(fields) | {"masked": True}
 
 
 def seen_rows(fields: Fields) -> Fields:
@@ -212,4 +233,4 @@ migrates("seen_rows")(seen_rows)
 
 @migrates("column")
 def _column(fields: Fields) -> Fields:
-    return fields | {"tolerance": 0.0, "unit": None}
+    return _renamed(fields) | {"tolerance": 0.0, "unit": None}

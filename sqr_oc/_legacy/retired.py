@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from sqr_oc._calibration.protocol import Draft, Query
+from sqr_oc._calibration.protocol import Query, Uncalibrated
 from sqr_oc._data.copula import N_DRAWS, PROBITS, Copula, strata
 from sqr_oc._data.keys import mix
 from sqr_oc._legacy.steps import Retired
@@ -29,9 +29,9 @@ class Trend(Retired):
     ends: np.ndarray
     slopes: np.ndarray  # outwards
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         shift = self.shift(query.encoder.standardiser.values(dense(query.inputs.cells)))
-        return Draft.of(query.model.knots, draft.quantiles.values + shift)
+        return Uncalibrated.of(query.model.knots, uncalibrated.quantiles.values + shift)
 
     def shift(self, standardised: Any) -> Any:
         """What to add to each row's quantiles, `(n, 1)`."""
@@ -49,14 +49,14 @@ class Imputation(Retired):
     levels: Chain  # the level map under which the result is the mixture
     trend: Trend | None
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         """An exported graph cannot draw, and gives NaN for such a row."""
-        (inputs, encoder, model), values = query[:3], draft.quantiles.values
+        (inputs, encoder, model), values = query[:3], uncalibrated.quantiles.values
         if not len(self.complete):
-            return draft
+            return uncalibrated
         lacks = np.isnan(dense(inputs.cells)[:, self.complete]).any(axis=1)
         if is_traced(values):
-            return Draft.of(model.knots, np.where(lacks[:, None], np.nan, values))
+            return Uncalibrated.of(model.knots, np.where(lacks[:, None], np.nan, values))
         lacking, values = np.flatnonzero(lacks), values.copy()
         for part in chunks(len(lacking), N_DRAWS * model.row_cost // 4, least=1):
             if len(rows := lacking[part]):
@@ -64,7 +64,7 @@ class Imputation(Retired):
                 features = encoder.transform(cells, inputs.take(np.repeat(rows, N_DRAWS)).derived)
                 found = model.values(features) + (self.trend.shift(features) if self.trend else 0)
                 values[rows] = self._pooled(model.knots, found.reshape(len(rows), N_DRAWS, -1))
-        return Draft.of(model.knots, values)
+        return Uncalibrated.of(model.knots, values)
 
     def _filled(self, cells: np.ndarray) -> np.ndarray:
         """`(n, N_DRAWS, columns)`: the missing values drawn to suit each row's other cells."""

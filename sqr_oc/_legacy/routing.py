@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc._calibration.links import RowLinks
+from sqr_oc._calibration.correlations import RowCorrelations
 from sqr_oc._data.labels import as_labels
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import dense, position_in, take
@@ -72,7 +72,7 @@ class Specialist:
 
     serves: GroupRows | LaterRows
     predictor: Any  # of the same kind as its output's own
-    links: RowLinks
+    correlations: RowCorrelations
 
 
 def served(specialists: list[Specialist], cells: Any) -> list[Any]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.protocol import Draft, Query, Step
+from sqr_oc._calibration.held_out import OutOfFold
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated
 from sqr_oc._data.labels import as_labels
 from sqr_oc._data.scaling import LINEAR_REACH
 from sqr_oc._features.categories import slots_of, unlearned_shares
@@ -27,7 +27,7 @@ class Retired(Step):
     """A step that no new model gets."""
 
     @classmethod
-    def fit(cls, held: Held, draft: Draft) -> None:
+    def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> None:
         return None
 
     def prepare(self, cells: Any) -> Any:
@@ -35,13 +35,15 @@ class Retired(Step):
         return cells
 
 
-def widened(draft: Draft, variance: Any = 0.0, shift: Any = 0.0, factor: Any = 1.0) -> Draft:
+def widened(
+    uncalibrated: Uncalibrated, variance: Any = 0.0, shift: Any = 0.0, factor: Any = 1.0
+) -> Uncalibrated:
     """Scale each row's spread, add a normal error's variance, and move it. Each is `(n, 1)`."""
-    knots, effect = draft.quantiles.knots, Effect(variance=variance)
-    wider = draft.widened(
+    knots, effect = uncalibrated.quantiles.knots, Effect(variance=variance)
+    wider = uncalibrated.widened(
         lambda rows: np.sqrt(effect.take(rows).variance) * knots, factor, whole=True
     )
-    return Draft(Draft.of(knots, wider.quantiles.values + shift).chain, wider.stretch)
+    return Uncalibrated(Uncalibrated.of(knots, wider.quantiles.values + shift).chain, wider.stretch)
 
 
 @saved_as("column_moments", keeps="rows")
@@ -69,10 +71,10 @@ class NoisyKinds(Retired):
     values: np.ndarray
     log_factors: np.ndarray
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         x = query.inputs.cells[:, self.columns]
         flags = (np.where(np.isnan(x), -np.inf, as_labels(x)) == self.values).astype(float)
-        return widened(draft, factor=np.exp(flags @ self.log_factors[:, None]))
+        return widened(uncalibrated, factor=np.exp(flags @ self.log_factors[:, None]))
 
 
 @saved_as("certificate_doubt", keeps="rows")
@@ -83,13 +85,13 @@ class CertificateDoubt(Retired):
     moments: ColumnMoments
     limit: float
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         cells, width = query.inputs.cells, len(self.moments.columns)
         scores = by_chunks(lambda rows: _scores(self.moments, cells[rows]), len(cells), width)
         excess = np.maximum(scores / self.limit - 1, 0)
         if not excess.any():
-            return draft
-        return widened(draft, factor=np.sqrt(np.minimum(1 + _RATE * excess, _MOST)))
+            return uncalibrated
+        return widened(uncalibrated, factor=np.sqrt(np.minimum(1 + _RATE * excess, _MOST)))
 
 
 def _scores(moments: ColumnMoments, cells: Any) -> Any:
@@ -124,10 +126,10 @@ class MissingNumbers(Retired):
         filled = np.isin(np.arange(len(places)), moments.columns[self.complete])
         return np.where(np.isnan(cells) & filled, guesses[:, places], cells)
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         cells = query.inputs.cells
         found = by_chunks(lambda rows: self._effect(cells[rows]), len(cells), len(self.slopes))
-        return widened(draft, found[:, :1], found[:, 1:]) if found.any() else draft
+        return widened(uncalibrated, found[:, :1], found[:, 1:]) if found.any() else uncalibrated
 
     def _effect(self, cells: Any) -> Any:
         """`(n, 2)`: the added variance, and the shift."""
@@ -154,7 +156,7 @@ class UnknownLabels(Retired):
     variances: np.ndarray  # for an unknown label
     rare_variances: np.ndarray  # times the square of a known label's `unlearned_share`
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         variance: Any = 0.0
         shift: Any = 0.0
         for i, j in enumerate(self.columns.tolist()):
@@ -169,7 +171,7 @@ class UnknownLabels(Retired):
                 variance = variance + self.rare_variances[i] * known * take(
                     np.square(shares), slots
                 )
-        return widened(draft, variance, shift) if variance.any() else draft
+        return widened(uncalibrated, variance, shift) if variance.any() else uncalibrated
 
 
 @saved_as("extrapolation", keeps="rows")
@@ -184,12 +186,12 @@ class Extrapolation(Retired):
     doubts: np.ndarray  # the standard deviation of each slope
     rates: np.ndarray  # (lags - 1, ends): how fast the variogram rises after each of `_LAGS`
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         cells = query.inputs.cells
         found = by_chunks(lambda rows: self._effect(cells[rows]), len(cells), len(self.ends))
         if not found.any():
-            return draft
-        return widened(draft, found[:, :1], found[:, 1:2], 1 + _GROWTH * found[:, 2:])
+            return uncalibrated
+        return widened(uncalibrated, found[:, :1], found[:, 1:2], 1 + _GROWTH * found[:, 2:])
 
     def _effect(self, cells: Any) -> Any:
         """`(n, 3)`: the added variance, the shift, and the distance that matters."""
@@ -229,14 +231,16 @@ class Horizon(Retired):
 
     linked = True
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         """An unknown time counts as far."""
         leads = (query.inputs.cells[:, query.encoder.columns.time] - self.end) / self.unit
-        return self._at(np.where(np.isnan(leads), 1.0, leads), draft)
+        return self._at(np.where(np.isnan(leads), 1.0, leads), uncalibrated)
 
-    def _at(self, leads: Any, draft: Draft) -> Draft:
+    def _at(self, leads: Any, uncalibrated: Uncalibrated) -> Uncalibrated:
         lead = leads.clip(0, 1e6)[:, None]
-        return widened(draft, lead * self.walk**2 + np.square(lead * self.doubt), self.drift * lead)
+        return widened(
+            uncalibrated, lead * self.walk**2 + np.square(lead * self.doubt), self.drift * lead
+        )
 
 
 @saved_as("log_rate", keeps="rows")
@@ -244,6 +248,6 @@ class Horizon(Retired):
 class LogRate(Retired):
     """Gives the log rate a distribution, all but sure as yet, for the next steps to widen."""
 
-    def apply(self, draft: Draft, query: Query) -> Draft:
+    def apply(self, uncalibrated: Uncalibrated, query: Query) -> Uncalibrated:
         knots = np.array([-1.0, 0.0, 1.0])
-        return Draft.of(knots, draft.quantiles.values + 1e-6 * knots)
+        return Uncalibrated.of(knots, uncalibrated.quantiles.values + 1e-6 * knots)

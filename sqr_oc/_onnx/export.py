@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 from scipy.special import ndtri
-from sklearn.base import is_classifier
 
 from sqr_oc._features.rows import Inputs
 from sqr_oc._onnx.graph import Graph
 from sqr_oc._onnx.inputs import cells_of
-from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
+from sqr_oc._wrappers.core import Classifying, Forecasting, Predicting
+from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc.distributions import JointDistribution
 
 
@@ -26,15 +26,15 @@ def export(model: Any, levels: Any) -> ModelProto:
 
 
 def _traced(model: Any, levels: Any) -> ModelProto:
-    if is_forecaster(Nest.open(model).core):
+    if isinstance(Nest.open(model).core, Forecasting):
         raise NotImplementedError("an SQRForecaster")
     graph = Graph()
     core = _exportable(model)
     cells = cells_of(graph, core._columns())
-    if is_classifier(core) != (levels is None):
+    if isinstance(core, Classifying) != (levels is None):
         raise ValueError("to_onnx needs quantiles for a regressor, and none for a classifier.")
-    if levels is None:
-        chances = core._probabilities(Inputs(cells))
+    if isinstance(core, Classifying):
+        chances: Any = core._probabilities(Inputs(cells))
         return graph.finish(chances.name, "probabilities", ["n", len(core.classes_)])
     law = replace(Nest.open(model), steps=[]).distribution(Inputs(cells))
     found = []
@@ -45,15 +45,15 @@ def _traced(model: Any, levels: Any) -> ModelProto:
     return graph.finish(quantiles.name, "quantiles", ["n", *quantiles.shape[1:]])
 
 
-def _exportable(model: Any) -> Any:
+def _exportable(model: Any) -> Predicting:
     nest, outer = innermost(model), Nest.open(model).core
-    while hasattr(outer, "_inner") and not getattr(outer, "n_updates_", 0):
+    while outer._inner() is not None and outer._is_static():
         outer = Nest.open(outer._inner()).core
     if nest.steps:
         what = f"the Pipeline step {type(nest.steps[0]).__name__}"
     elif outer is not nest.core:
         what = "an AdaptiveIntervalRegressor that has been updated"
-    elif not (hasattr(outer, "predict_distribution") or is_classifier(outer)):
+    elif not isinstance(outer, Predicting):
         what = f"{type(outer).__name__}, which has no quantiles"
     elif outer._fitted.base:
         what = "a model with a base_estimator"
@@ -63,7 +63,7 @@ def _exportable(model: Any) -> Any:
         what = "a model with an exposure_column"
     elif getattr(getattr(outer._fitted.outputs[0], "conformal", None), "strata", None):
         what = "a calibration by strata"
-    elif (name := "probabilities" if is_classifier(outer) else "quantiles") in (
+    elif (name := "probabilities" if isinstance(outer, Classifying) else "quantiles") in (
         columns.names or []
     ):
         what = f"a column named {name!r}, which is the output's name"

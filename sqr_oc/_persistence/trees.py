@@ -42,7 +42,7 @@ class Registration(NamedTuple):
 PARTS: dict[str, Registration] = {}
 _TAGS: dict[type, str] = {}
 # The parts whose modules are loaded only when a file needs them, because they import torch.
-_LAZY = {"module_featurizer": "sqr_oc._torch.activations"}
+_LAZY = {"module_featurizer": "sqr_oc._certificates.activations"}
 
 
 def saved_as(tag: str, *, keeps: Keeps) -> Callable[[Class], Class]:
@@ -126,10 +126,15 @@ def check_fields(owner: str, found: set[str], expected: set[str]) -> None:
         )
 
 
-def _build(tag: str, version: int, fields: Fields) -> Any:
+def registered(tag: str) -> Registration | None:
+    """The part with this tag, if there is one."""
     if tag in _LAZY:
         import_module(_LAZY[tag])
-    if tag not in PARTS or not 1 <= version <= PARTS[tag].version:
+    return PARTS.get(tag)
+
+
+def _build(tag: str, version: int, fields: Fields) -> Any:
+    if not registered(tag) or not 1 <= version <= PARTS[tag].version:
         raise FormatVersionError(
             f"The saved model holds version {version} of a part named {tag!r}, which this release "
             "of sqr_oc does not know. Upgrade sqr_oc to load it."

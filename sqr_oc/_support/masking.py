@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
+from sqr_oc._defaults import MASKING_NOISE, MOST_MASKING_NOISE
 from sqr_oc._support.chunks import by_chunks
 
 FEWEST_ROWS = 3  # on which a stored label, value, leaf or group must rest
 # Values that enough rows share are nobody's own if they are this few, lie on a grid of this many
 # steps, or recur this many times as often as the usual value does.
 _FEW_VALUES, _COARSE_GRID, _SPIKE = 9, 1000, 5
-# A row moves by its neighbours' spread times this over the root of the rows, or the second at most.
-_NOISE, _MOST_NOISE = 2.5, 0.5
 _SWAPPED = 0.2  # times that factor: the chance that a label, or a gap, is another row's
 _FEWEST_OWNERS = 20  # fewer values lie so far apart that blurring hides them
 _NEIGHBOURS, _ANCHORS, _MOST_COLUMNS = 6, 600, 200
@@ -89,13 +88,13 @@ def lowered(values: np.ndarray) -> np.ndarray:
 
 def noise_for(n_rows: int) -> float:
     """The share of its neighbours' spread by which `stand_ins` moves each of so many rows."""
-    return float(min(_NOISE / np.sqrt(n_rows), _MOST_NOISE))
+    return float(min(MASKING_NOISE / np.sqrt(n_rows), MOST_MASKING_NOISE))
 
 
 class _Ranks(NamedTuple):
     probits: np.ndarray  # of each row's rank, with ties broken at random
     middles: np.ndarray  # the same with ties left as they are
-    ordered: np.ndarray  # the blurred values, with the outermost drawn in
+    ordered: np.ndarray  # the blurred values, with the outermost winsorised
 
 
 def stand_ins(cells: np.ndarray, labels: list[int] | None = None, least: int = 1) -> np.ndarray:

@@ -58,7 +58,7 @@ class Coded(NamedTuple):
 @saved_as("target_coding", keeps="masked")
 @dataclass
 class TargetCoding:
-    """Scales and bends the target, and spreads each tied value over its stretch."""
+    """Scales and transforms the target, and spreads each tied value over its stretch."""
 
     ties: Ties
     decode: Map
@@ -147,15 +147,15 @@ class TargetCoding:
         warp = choose_warp(exact, censored, cells, times, rng)
         if warp is None and not tied.any():
             return plain
-        bend = warp or (lambda y: y)
-        centre, scale = centre_and_scale(bend(exact))
+        transform = warp or (lambda y: y)
+        centre, scale = centre_and_scale(transform(exact))
         spikes, widths = values[tied], seen[tied] / len(y)
         corners = np.setdiff1d(warp.corners(y), spikes) if warp else values[:0]
-        z, bends = ((bend(v) - centre) / scale for v in (spikes, corners))
+        z, kinks = ((transform(v) - centre) / scale for v in (spikes, corners))
         opened = np.r_[0, np.cumsum(widths)] - widths[z < 0].sum()
         typical = (float(np.median(y)), float(np.ptp(y))) if warp else (centre, scale)
         ties = Ties(spikes, z + opened[:-1], z + opened[1:], *typical, *ends)
-        decode = _decoder(ties, bends + opened[spikes.searchsorted(corners)], corners)
+        decode = _decoder(ties, kinks + opened[spikes.searchsorted(corners)], corners)
         return replace(plain, ties=ties, decode=decode)
 
     @classmethod
@@ -182,7 +182,7 @@ class TargetCoding:
             ranks = np.cumsum(counts[free]) / counts[free].sum()
             free = free[np.unique(ranks.searchsorted(np.r_[0, ndtr(np.arange(-2.4, 3.3, 0.4)), 1]))]
         places = ndtri((below[free] + below[free + 1]) / 2)
-        # Where most rows are untied and nearly normal already, bending them would only blur.
+        # Where most rows are untied and nearly normal already, transforming them would only blur.
         inner = tied[free[0] : free[-1]].any() if len(free) else True
         if (
             not inner

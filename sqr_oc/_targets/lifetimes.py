@@ -1,4 +1,4 @@
-"""Bend a censored target so that its Kaplan-Meier curve becomes a normal one.
+"""Transform a censored target so that its Kaplan-Meier curve becomes a normal one.
 
 Failures often crowd early and then thin out. On a straight scale, the few knots of a quantile
 function cannot follow that, and the rows most at risk are given too long to live.
@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import ndtr, ndtri
 
 _LEVELS = ndtr(np.arange(-2.4, 2.5, 0.4))
-# Exact targets between two bends, and beyond the outer ones. Fewer would make the slopes noisy.
+# Exact targets between two knots, and beyond the outer ones. Fewer would make the slopes noisy.
 _A_PIECE, _BEYOND = 15, 2
 
 

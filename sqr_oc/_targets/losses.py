@@ -1,4 +1,4 @@
-"""The losses by which a target is learned and judged, in NumPy."""
+"""The losses by which a target is learned and validated, in NumPy."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 # "pinball" needs exact targets, and finds the centre soonest. "likelihood" is that of the range in
-# which a tied or censored target lies. "both" trains on the two, and is judged by the likelihood.
+# which a tied or censored target lies. "both" trains on the two, and validates by likelihood.
 Loss = Literal["pinball", "likelihood", "both"]
 
 

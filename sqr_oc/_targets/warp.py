@@ -1,4 +1,4 @@
-"""Choose how to bend a continuous target, so that no few rows own the loss.
+"""Choose how to transform a continuous target, so that no few rows own the loss.
 
 Quantiles pass through any increasing map unchanged, so the choice affects only how well they are
 learned.
@@ -12,17 +12,19 @@ from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.preprocessing import OneHotEncoder
 
+from sqr_oc._defaults import WARP_TOLERANCE, WARP_TRIMMED
 from sqr_oc._support.chunks import sample_rows
 from sqr_oc._targets.lifetimes import ScoreWarp, score_warp
 
 _ROWS, _COLUMNS = 2000, 100  # these keep the choice to a few hundredths of a fit's time
-_FEWEST, _FEWEST_TO_BEND = 50, 15  # rows: to tell wild values from the rest, and to tell a bend
+_FEWEST, _FEWEST_TO_TRANSFORM = (
+    50,
+    15,
+)  # rows: to tell outlying values from the rest, and to tell a curve
 # Up to here a line may well predict better than a forest. On small tables that saves 1% of CRPS.
 _SMALL = 300
 # Below this ratio of large to small lifetimes, one scale serves all rows.
 _RANGE = 10.0
-# In log likelihood a row, and the share at each end that cannot sway it. Set on the tuning tables.
-_TOLERANCE, _TRIMMED = 0.03, 0.025
 _STEP = 0.1  # straight lines this long follow a logarithm to about 0.1%
 # The share of the ranks' variance that a forest must leave, for one curve to suit all rows.
 _NOISY = 0.5
@@ -33,7 +35,7 @@ _GROWTH_REACH = 5.0  # in logarithms: a factor of about 150
 
 
 class Warp(NamedTuple):
-    """asinh((y - origin) / unit), which is a logarithm for large y, and then soft fences."""
+    """asinh((y - origin) / unit), which is a logarithm for large y, and then soft clipping."""
 
     unit: float = np.inf
     origin: float = 0.0
@@ -49,16 +51,17 @@ class Warp(NamedTuple):
 
     def corners(self, y: np.ndarray) -> np.ndarray:
         """Values between which straight lines follow the warp closely, over the range of y."""
-        bent = not np.isinf(self.unit)
+        curved = not np.isinf(self.unit)
         ends = self._replace(low=-np.inf)(np.array([y.min(), y.max()]))
         points = np.r_[
-            ends, np.linspace(ends[0], ends[1], min(int(np.ptp(ends) / _STEP), 150)) if bent else []
+            ends,
+            np.linspace(ends[0], ends[1], min(int(np.ptp(ends) / _STEP), 150)) if curved else [],
         ]
         if not np.isinf(self.low):
             beyond = (self.high - self.low) * np.r_[0, np.geomspace(0.02, 1e12, 30)]
             points = np.r_[points, self.low - beyond, self.high + beyond]
         points = points[(points > ends[0]) & (points < ends[1])]
-        inner = self.origin + self.unit * np.sinh(points) if bent else points
+        inner = self.origin + self.unit * np.sinh(points) if curved else points
         return np.unique(np.r_[y.min(), inner, y.max()])
 
 
@@ -92,7 +95,7 @@ def choose_warp(
     if times is not None and _compounds(y, times):
         return Logarithm()
     warp = _by_likelihood(y, cells, rng)
-    # Wild values lie beyond three spans of the middle 90%. Unfenced, they ruin the median.
+    # Outlying values lie beyond three spans of the middle 90%. Unclipped, they ruin the median.
     v = warp(y)
     low, high = np.quantile(v, [0.05, 0.95], method="nearest")
     low, high = low - 3 * (high - low), high + 3 * (high - low)
@@ -116,12 +119,12 @@ def _compounds(y: np.ndarray, times: np.ndarray) -> bool:
 def _by_likelihood(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> Warp:
     """The warp under which a quick model's errors are likeliest, as Box and Cox (1964) choose."""
     rows = sample_rows(len(y), _ROWS, rng)
-    trimmed = _TRIMMED * (len(y) >= _FEWEST)
+    trimmed = WARP_TRIMMED * (len(y) >= _FEWEST)
     y = y[rows].clip(*np.quantile(y[rows], [trimmed, 1 - trimmed], method="nearest"))
     lowest = y.min()
     origin = float(lowest) if lowest > y.max() - lowest else 0.0
     sizes = np.abs(y - origin)[y != origin]
-    if len(sizes) < _FEWEST_TO_BEND:
+    if len(sizes) < _FEWEST_TO_TRANSFORM:
         return Warp()
     table = np.asarray(cells[rows, :_COLUMNS], float)
     smoothers = [_smoother(y, table), *(_ridge_smoothers(table) if len(y) <= _SMALL else [])]
@@ -137,14 +140,16 @@ def _by_likelihood(y: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -
     warps = [Warp(), *(Warp(float(unit), origin) for unit in units)]
     found = np.array([log_likelihood(warp) for warp in warps])
     # Errors are paid for in the units of y, so the mildest warp that is nearly as good is taken.
-    tolerance = _TOLERANCE / 3 if len(y) <= _SMALL else _TOLERANCE  # few rows need the simpler fit
+    tolerance = (
+        WARP_TOLERANCE / 3 if len(y) <= _SMALL else WARP_TOLERANCE
+    )  # few rows need the simpler fit
     return warps[int(np.argmax(found >= found.max() - tolerance))]
 
 
 def _by_survival(
     y: np.ndarray, censored: np.ndarray, cells: np.ndarray, rng: np.random.Generator
 ) -> ScoreWarp | None:
-    """Normal scores, unless y is of one size and so well explained that bending would blur it."""
+    """Normal scores, unless y is of one size and so well explained that they would blur it."""
     if (warp := score_warp(y, censored)) is None:
         return None
     exact = np.flatnonzero(~censored)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.classes import calibrated_classes
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.output import Calibrated
 from sqr_oc._data.dataset import Dataset
-from sqr_oc._models.protocol import Model
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import Multinomial, linear_coding
 from sqr_oc._tasks.regression import Regression
@@ -41,7 +41,7 @@ class Classification(Task):
     ) -> tuple[LatentScale, Residuals]:
         return LatentScale(None), family.residuals
 
-    def calibrated(self, held: Held, earlier: Any, calibrate: bool) -> Calibrated:
+    def calibrated(self, held: OutOfFold, earlier: Any, calibrate: bool) -> Calibrated:
         return Calibrated(calibrated_classes(held, earlier, calibrate), held, np.empty((2, 0)))
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sqr_oc._calibration.exposure import RATE_STEPS
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.output import Calibrated, calibrated
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.splits import Splits
-from sqr_oc._models.protocol import Model
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import Tweedie, are_counts, linear_coding
 from sqr_oc._tasks.task import Task
@@ -51,5 +51,5 @@ class Rate(Task):
     ) -> tuple[LatentScale, Residuals]:
         return LatentScale(None, curvature=1.0), family.residuals
 
-    def calibrated(self, held: Held, earlier: Any, calibrate: bool) -> Calibrated:
+    def calibrated(self, held: OutOfFold, earlier: Any, calibrate: bool) -> Calibrated:
         return calibrated(held, RATE_STEPS, earlier)

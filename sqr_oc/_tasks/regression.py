@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sqr_oc._calibration.held_out import Held
-from sqr_oc._calibration.links import truncated_mean
+from sqr_oc._calibration.correlations import truncated_mean
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.outliers import Outliers
 from sqr_oc._calibration.output import NO_BOUNDS, Calibrated, calibrated
 from sqr_oc._calibration.predictor import STEPS
 from sqr_oc._calibration.widening import Widening, spread_of
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.splits import Splits
+from sqr_oc._features.importance_weights import importance_weighted
 from sqr_oc._features.rows import Rows
 from sqr_oc._features.text import with_texts_read
-from sqr_oc._models.emphasis import emphasised
-from sqr_oc._models.protocol import Model
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._targets.coding import Coded, TargetCoding, curvature
 from sqr_oc._targets.outliers import find_cuts, without_outliers
 from sqr_oc._tasks.task import Task
@@ -55,7 +55,11 @@ class Regression(Task):
 
     def weighted(self, rows: Rows, splits: Splits, rng: np.random.Generator) -> Rows:
         """Several targets share their rows' weights, so only a single one is emphasised."""
-        return emphasised(rows, splits, rng) if self.exact and len(rows.codings) == 1 else rows
+        return (
+            importance_weighted(rows, splits, rng)
+            if self.exact and len(rows.codings) == 1
+            else rows
+        )
 
     def latent(
         self, model: Model, codings: list[TargetCoding], family: Any
@@ -63,7 +67,7 @@ class Regression(Task):
         scale = LatentScale(len(model.knots) // 2, curvature(codings[0].marks))
         return scale, partial(_residuals, model.knots)
 
-    def calibrated(self, held: Held, earlier: Any, calibrate: bool) -> Calibrated:
+    def calibrated(self, held: OutOfFold, earlier: Any, calibrate: bool) -> Calibrated:
         """Without `calibrate` the steps are still fitted, to learn how errors go together."""
         found = calibrated(held, STEPS, earlier)
         if not calibrate:
@@ -87,7 +91,7 @@ class Normal(Regression):
         # Without a span nothing tapers the far tail, so under a log this is exactly log-normal.
         return [one if calibrate else replace(one, span=None) for one in found]
 
-    def calibrated(self, held: Held, earlier: Any, calibrate: bool) -> Calibrated:
+    def calibrated(self, held: OutOfFold, earlier: Any, calibrate: bool) -> Calibrated:
         """An uncalibrated normal is its network's own."""
         found = super().calibrated(held, earlier, calibrate)
         if not calibrate:

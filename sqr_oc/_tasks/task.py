@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sqr_oc._calibration.held_out import Held
+from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.output import Calibrated
 from sqr_oc._data.dataset import Dataset
 from sqr_oc._data.splits import Splits
 from sqr_oc._features.rows import Rows
-from sqr_oc._models.protocol import Model
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._targets.coding import TargetCoding
 from sqr_oc._targets.families import Family
 from sqr_oc._uncertainty.context import Residuals
@@ -64,5 +64,5 @@ class Task(ABC):
         """The scale on which the terms of the uncertainty add up, and the residuals on it."""
 
     @abstractmethod
-    def calibrated(self, held: Held, earlier: Any, calibrate: bool) -> Calibrated:
+    def calibrated(self, held: OutOfFold, earlier: Any, calibrate: bool) -> Calibrated:
         """The output. `earlier` is that of the last call of `partial_fit`."""

@@ -1,1 +1,1 @@
-"""The one training loop and what it needs. Only fitting imports this package, and torch."""
+"""torch plumbing: an isolated context, a batched linear layer, and the optimiser."""

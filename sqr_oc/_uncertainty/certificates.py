@@ -16,12 +16,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from sqr_oc._certificates.cholesky import PackedForm
+from sqr_oc._certificates.of_table import Familiarity
+from sqr_oc._certificates.random_features import RandomReLUFeatures
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.copies import Identities
 from sqr_oc._data.standardiser import Standardiser
-from sqr_oc._familiarity.familiarity import Familiarity
-from sqr_oc._familiarity.hinges import Hinges
-from sqr_oc._familiarity.packed import PackedForm
+from sqr_oc._defaults import CERTIFICATE_DISCOUNT
 from sqr_oc._persistence import saved_as
 from sqr_oc._uncertainty.context import Context
 from sqr_oc._uncertainty.protocol import Effect, Reading, Term
@@ -30,8 +31,6 @@ _CERTIFICATES, _ROWS = 24, 250
 _UNUSUAL = 0.15  # the p-value from which a row is widened
 # At s times that score, the noise variance grows by _MOST * u / (1 + u), with u about _RATE * s.
 _RATE, _MOST = 0.05, 3.0
-# f is rougher than the truth, by its own noise. Chosen on twelve tables, past a column's range.
-_DISCOUNT = 0.3
 _NEW_GROUP = 0.85  # of a new group's score is in the variance between groups already
 _RATIOS = np.geomspace(1e-5, 1e3, 33)  # tried for the weights' variance over the misfit's
 
@@ -39,9 +38,9 @@ _RATIOS = np.geomspace(1e-5, 1e3, 33)  # tried for the weights' variance over th
 @saved_as("certificate_variance", keeps="aggregates")
 @dataclass
 class CertificateVariance(Term):
-    """The score is the mean square of `hinges` @ `certificates` - `offsets`, and 1 at the limit."""
+    """The score is the mean square of `relus` @ `certificates` - `offsets`, and 1 at the limit."""
 
-    hinges: Hinges
+    relus: RandomReLUFeatures
     certificates: np.ndarray  # (features, certificates)
     offsets: np.ndarray
     noise: float
@@ -55,7 +54,7 @@ class CertificateVariance(Term):
             if context.earlier_terms:
                 return context.earlier(cls)
             familiarity = _without_constrained(context)
-        hinges, certifier = familiarity.featurizer.hinges, familiarity.certifier
+        relus, certifier = familiarity.featurizer.relus, familiarity.certifier
         form = certifier.classes[0].form
         limit = certifier.reference.threshold(_UNUSUAL)
         if not (isinstance(form, PackedForm) and 0 < limit < np.inf):
@@ -63,22 +62,22 @@ class CertificateVariance(Term):
         certificates = form.sketch(context.rng.standard_normal((len(form.mean), _CERTIFICATES)))
         certificates /= np.sqrt(limit)
         index = context.draw(_ROWS)
-        features = hinges.transform(np.asarray(rows.cells[index], float))
+        features = relus.transform(np.asarray(rows.cells[index], float))
         centres = context.scale.centres(context.fitted_values(index))
-        weights = _weight_variance(features, len(hinges.offsets), centres)
-        prior = _DISCOUNT * weights * form.ridge * limit
+        weights = _weight_variance(features, len(relus.offsets), centres)
+        prior = CERTIFICATE_DISCOUNT * weights * form.ridge * limit
         offsets = form.mean @ certificates
         return context.including(
-            cls(hinges, certificates, offsets, context.noise, prior, context.signal)
+            cls(relus, certificates, offsets, context.noise, prior, context.signal)
         )
 
     def apply(self, effect: Effect, rows: Reading) -> Effect:
         """Other terms answer for a cell that is out of range, missing or an unseen category."""
         cells = np.where(np.isnan(rows.raw), rows.cells, rows.raw)
-        if len(self.hinges.columns.categorical):
+        if len(self.relus.columns.categorical):
             unseen = (cells < 0) | (np.isnan(cells) & self._usual[1])
             cells = np.where(unseen & self._usual[0], self._usual[2], cells)
-        outputs = self.hinges.projected(self._standardiser.transform(cells), self.certificates)
+        outputs = self.relus.projected(self._standardiser.transform(cells), self.certificates)
         score = np.square(outputs - self.offsets).mean(axis=1, keepdims=True)
         excess = np.square(np.maximum(score - 1, 0)) / (score + 1e-12)
         noise = _saturated(_RATE * _MOST * self.noise * excess, _MOST * self.noise)
@@ -89,12 +88,12 @@ class CertificateVariance(Term):
 
     @cached_property
     def _standardiser(self) -> Standardiser:
-        return Standardiser(self.hinges.columns, watching=True, reach=0)
+        return Standardiser(self.relus.columns, watching=True, reach=0)
 
     @cached_property
     def _usual(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Flags the closed categories, and those never missing; and each one's commonest code."""
-        columns: Columns = self.hinges.columns
+        columns: Columns = self.relus.columns
         closed = np.array([bool(one.closed and one.indicators) for one in columns])
         codes = np.array([(one.indicators or [0])[0] for one in columns], float)
         return closed, np.array([not one.has_missing for one in columns]), codes
@@ -114,14 +113,14 @@ def _without_constrained(context: Context) -> Familiarity:
     )
 
 
-def _weight_variance(features: np.ndarray, n_hinges: int, y: np.ndarray) -> float:
-    """The likeliest variance of the hinges' weights, for what a line leaves of y (REML)."""
-    straight, hinges = np.c_[np.ones(len(y)), features[:, :-n_hinges]], features[:, -n_hinges:]
+def _weight_variance(features: np.ndarray, n_relus: int, y: np.ndarray) -> float:
+    """The likeliest variance of the ReLU features' weights, for what a line leaves of y (REML)."""
+    straight, relus = np.c_[np.ones(len(y)), features[:, :-n_relus]], features[:, -n_relus:]
     rest = np.linalg.qr(straight[:, : len(y) // 2], mode="complete")[0][
         :, min(straight.shape[1], len(y) // 2) :
     ]
-    hinges, y = rest.T @ hinges, rest.T @ y
-    spectrum, axes = np.linalg.eigh(hinges @ hinges.T)
+    relus, y = rest.T @ relus, rest.T @ y
+    spectrum, axes = np.linalg.eigh(relus @ relus.T)
     totals = 1 + _RATIOS[:, None] * spectrum.clip(min=0)
     misfits = (np.square(axes.T @ y).mean(axis=1) / totals).mean(axis=1) + 1e-300
     best = np.argmin(np.log(misfits) + np.log(totals).mean(axis=1))

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from sqr_oc._certificates.of_table import Familiarity
 from sqr_oc._data.groups import GroupKeys
 from sqr_oc._data.splits import Splits
-from sqr_oc._familiarity.familiarity import Familiarity
 from sqr_oc._features.rows import Rows
-from sqr_oc._models.protocol import Learned, Model
+from sqr_oc._sqr.protocol import Learned, Model
 from sqr_oc._support.chunks import by_chunks, sample_rows
 from sqr_oc._targets.coding import Coded
 from sqr_oc._uncertainty.protocol import Effect, LatentScale, Reading, Term

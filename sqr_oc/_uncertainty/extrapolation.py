@@ -14,14 +14,14 @@ from sqr_oc._uncertainty.context import Context
 from sqr_oc._uncertainty.local_level import LocalLevel
 from sqr_oc._uncertainty.protocol import Effect, Reading, Term
 
-# Distances are in units of the column's range. The limits keep one wild cell from carrying a
+# Distances are in units of the column's range. The limits keep one outlying cell from carrying a
 # prediction, or its spread, arbitrarily far.
 _FOLLOWED, _FURTHEST = 0.5, 12.0
 # A long-tailed column's next values are expected further out: by about what its outer values span.
 _TAIL_SPANS = 3.0
 _MARKS = np.array([0, 0.12, 0.3, 0.5, 0.7, 0.88, 1])  # among the column's distinct values
 # A trend that goes straight on then stays within the 90% interval, which needs 1 / 1.645.
-_DOUBT, _NEAR = 0.7, 0.3
+_SLOPE_ERROR, _NEAR = 0.7, 0.3
 _UNSEEN = 0.1  # of the noise's variance: that of a slope that the training range did not show
 
 
@@ -76,8 +76,8 @@ class Extrapolation(Term):
         distance = np.minimum(np.where(outside, distance, 0.0), _FURTHEST)
         shift = rows.scale.linear_in_y(np.minimum(distance, self.followed) @ self.slopes)
         # Near the end a trend is trusted more than further out.
-        doubted, (of_slopes, of_walks) = np.square(distance) / (distance + _NEAR), self.variances
-        variance = np.square(doubted) @ of_slopes + np.minimum(distance, 1) @ of_walks
+        ramp, (of_slopes, of_walks) = np.square(distance) / (distance + _NEAR), self.variances
+        variance = np.square(ramp) @ of_slopes + np.minimum(distance, 1) @ of_walks
         moved = np.sqrt(np.square(distance) @ of_slopes) / self.noise * 4
         factor = effect.factor * (1 + _NOISIER * moved / (1 + moved))
         return effect.plus(shift, epistemic=variance)._replace(factor=factor)
@@ -102,5 +102,5 @@ def _measure(context: Context, j: int) -> list[tuple[float, np.ndarray, float, f
         square = max(min(np.mean(outer**2), 4 * np.mean(inner**2)), np.mean(steady**2))
         rough = np.square(rises - runs * rises.sum(axis=0) / runs.sum()).sum(axis=0).mean()
         followed = max(_FOLLOWED, _TAIL_SPANS * runs[-1].item())
-        found.append((followed, steady, _DOUBT**2 * square, rough / runs.sum()))
+        found.append((followed, steady, _SLOPE_ERROR**2 * square, rough / runs.sum()))
     return found

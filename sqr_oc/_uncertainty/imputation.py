@@ -25,7 +25,7 @@ _ROWS = 3  # times as many as the other probes, which need more answers a row
 _EXPLAINED = 5.0
 # Trust falls from this quantile of the training rows' standardised residuals to twice that.
 _QUANTILE, _LEAST_LIMIT = 0.999, 4.0
-_RIVAL = 0.6  # a cell shares the blame if its evidence is over this share of the worst one's
+_RIVAL = 0.6  # a cell shares the attribution if its evidence is over this share of the worst one's
 
 
 @saved_as("imputation", keeps="masked")
@@ -95,11 +95,13 @@ class Imputation:
         if not (lost.any() or distrust.any()):
             return cells, Effect()
 
-        # One wrong cell raises its partners' residuals too. The blame goes to the largest, and
+        # One wrong cell raises its partners' residuals too. It is attributed to the largest, and
         # between two equal ones, to the value that is the rarer by itself.
-        blame = np.square(residuals) * self.precision.diagonal() * (1 + np.square(z) / 2) + 1e-12
-        blame = np.maximum(blame / blame.max(axis=1, keepdims=True) - _RIVAL, 0)
-        distrust = distrust * blame / blame.sum(axis=1, keepdims=True)
+        attribution = (
+            np.square(residuals) * self.precision.diagonal() * (1 + np.square(z) / 2) + 1e-12
+        )
+        attribution = np.maximum(attribution / attribution.max(axis=1, keepdims=True) - _RIVAL, 0)
+        distrust = distrust * attribution / attribution.sum(axis=1, keepdims=True)
         guesses = self.centre + self.scale * (z - residuals)
         x = np.where(lost, guesses, (1 - distrust) * x + distrust * guesses)
         places = np.arange(cells.shape[1])

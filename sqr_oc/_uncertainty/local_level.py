@@ -16,6 +16,7 @@ from scipy.optimize import nnls
 
 from sqr_oc._data.clusters import cluster_means, within_share
 from sqr_oc._data.roles import moves_on
+from sqr_oc._defaults import DRIFT_MARGIN, LEVEL_MARGIN
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.arrays import take
 from sqr_oc._support.chunks import sample_rows
@@ -26,12 +27,9 @@ from sqr_oc._uncertainty.structural import MEMORIES, Series
 
 _ROWS, _PERIODS, _LEADS, _MOST_FEATURES = 3000, 96, 24, 300
 _ROWS_A_PERIOD = 20
-# Times are in units of the training span. A trend is followed this far, and its doubt grows on.
+# Times are in units of the training span. A trend is followed this far, and its variance grows on.
 _FOLLOWED, _FURTHEST = 2.0, 20.0
 _SLOW = 0.1  # a slow feature has under this share of its variance within periods
-# One history says little of its own variances, and f has smoothed the rows' drift. Chosen on nine
-# tables in time order, whose later rows then cover about 0.9.
-_LEVEL_MARGIN, _DRIFT_MARGIN = 1.5, 4.0
 
 
 @saved_as("local_level", keeps="aggregates")
@@ -77,9 +75,9 @@ class LocalLevel(Term):
         series, slow, origin, slopes = history.series(context, followers)
 
         leads = np.geomspace(max(np.median(np.diff(np.unique(times))), 1e-3), _FURTHEST, _LEADS)
-        coefficients, doubt = series.coefficients()
+        coefficients, epistemic = series.coefficients()
         means = series.forecast(leads.clip(max=_FOLLOWED))[0] - origin @ (coefficients - slopes)
-        variances = _LEVEL_MARGIN * (series.forecast(leads)[1] + doubt)
+        variances = LEVEL_MARGIN * (series.forecast(leads)[1] + epistemic)
         variances += _drift_apart(times, periods, own - held, leads)
         passing = series.passing + 1e-300
         term = cls(
@@ -199,4 +197,4 @@ def _drift_apart(
     squares = np.square(moves - cluster_means(periods, moves)[periods])[recent].mean(axis=1)
     squares = squares.clip(max=np.quantile(squares, 0.99))
     nugget, rate = nnls(np.c_[np.ones(len(squares)), -times[recent]], squares)[0]
-    return nugget + _DRIFT_MARGIN * rate * leads
+    return nugget + DRIFT_MARGIN * rate * leads

@@ -81,8 +81,8 @@ def ridge_by_folds(
     products = np.array([*(weighted @ z for _, weighted, z in parts), 0 * design[:1].T @ y[:1]])
     grams, products = grams.sum(axis=0) - grams, products.sum(axis=0) - products
     fits, losses, precisions = [], [], []
-    for straight, bent in _PENALTIES:
-        penalty = np.diag(np.r_[1e-6, np.where(curved, bent, straight)[1:]] * weights.sum())
+    for first, second in _PENALTIES:
+        penalty = np.diag(np.r_[1e-6, np.where(curved, second, first)[1:]] * weights.sum())
         precisions.append(grams[-1] + penalty)
         pairs = zip(grams, products, strict=True)
         fits.append([solve(A + penalty, b, assume_a="pos", check_finite=False) for A, b in pairs])

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from sqr_oc._features.encoder import Encoder
 from sqr_oc._features.rows import Inputs
-from sqr_oc._models.protocol import Model
 from sqr_oc._persistence import saved_as
+from sqr_oc._sqr.protocol import Model
 from sqr_oc._support.arrays import dense
 from sqr_oc._uncertainty.categories import CategoryEffects
 from sqr_oc._uncertainty.certificates import CertificateVariance

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from sqr_oc._models.log_linear import LogLinear
 from sqr_oc._persistence import saved_as
 from sqr_oc._uncertainty.context import Context
+from sqr_oc._uncertainty.log_linear import LogLinear
 from sqr_oc._uncertainty.protocol import Effect, Reading, Term
 
 _OUTLIER = 8.0

@@ -40,7 +40,7 @@ class Effect(NamedTuple):
     """What the terms add to each row. A field is `(n, 1)`, or one number for all rows."""
 
     shift: Any = 0.0  # of the centre: `(n, outputs)`
-    # Between the groups, labels or cell values that the row may have. The target itself varies so.
+    # Aleatoric: between the groups, categories or cell values that the row may have.
     variance: Any = 0.0
     # Of what the model cannot know. It has no upper limit, so it is added in the units of y.
     epistemic: Any = 0.0

@@ -8,13 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin, is_classifier
 
 from sqr_oc._data.frames import frame_like
 from sqr_oc._data.record import Record
-from sqr_oc._familiarity.p_values import Reference
-from sqr_oc._support.parameters import RATE
 from sqr_oc._support.vectors import interval_levels
+from sqr_oc._wrappers.core import Classifying, Detecting
 from sqr_oc._wrappers.nest import Nest, copy_frozen_part, innermost
 
 Model = TypeVar("Model")
@@ -76,7 +74,7 @@ def predict_interval(
     array([[24., 26.]])
     """
     nest = Nest.open(model)
-    if isinstance(nest.core, OutlierMixin) and not nest.target_transformers:
+    if isinstance(nest.core, Detecting) and not nest.target_transformers:
         return nest.call("predict_interval", X, confidence_level, joint=joint, strata=strata)
     return nest.distribution(X, strata).interval(confidence_level, joint=joint)
 
@@ -100,7 +98,7 @@ def predict_set(model: Any, X: Any, confidence_level: float = 0.95) -> np.ndarra
     array([[False,  True, False]])
     """
     nest = Nest.open(model)
-    if not is_classifier(nest.core):
+    if not isinstance(nest.core, Classifying):
         raise TypeError(
             "predict_set needs an SQRClassifier. For a regressor, use predict_interval."
         )
@@ -251,23 +249,23 @@ def p_values(model: Any, X: Any) -> np.ndarray:
 
 def _answers(model: Any, X: Any, level: float, strata: Any) -> dict[str, np.ndarray]:
     levels, nest = interval_levels(level), Nest.open(model)
-    if is_classifier(nest.core):
+    if isinstance(nest.core, Classifying):
         return _class_answers(nest.core, nest.prepare(X), level)
     distribution, p_values, familiar = distribution_and_familiarity(model, X, strata)
     quantiles = distribution.ppf([0.5, *levels])
-    if isinstance(Nest.open(model).core, OutlierMixin):
+    if isinstance(nest.core, Detecting):
         quantiles[~familiar, ..., 1:] = -np.inf, np.inf
     columns = (*quantiles.reshape(len(quantiles), -1).T, p_values, familiar)
     return dict(zip(_kinds(model), columns, strict=True))
 
 
-def _class_answers(core: Any, X: Any, level: float) -> dict[str, np.ndarray]:
+def _class_answers(core: Classifying, X: Any, level: float) -> dict[str, np.ndarray]:
     inputs = core._inputs(X)
     chances, scores = core._probabilities(inputs), core._fitted.familiarity.score(inputs.cells)
     sets = core._sets(inputs, chances, scores, level)
     order = np.argsort(-chances, axis=1, kind="stable")
     labels = (core.classes_[own[kept[own]]].tolist() for own, kept in zip(order, sets, strict=True))
-    reference, threshold = reference_and_threshold(core)
+    reference, threshold, *_ = core._monitor()
     return {
         "prediction": core.classes_[order[:, 0]],
         "probability": chances.max(axis=1),
@@ -279,8 +277,8 @@ def _class_answers(core: Any, X: Any, level: float) -> dict[str, np.ndarray]:
 
 def regressor_distribution(nest: Nest, X: Any, strata: Any = None) -> Any:
     """The nest's distribution, or that of the regressor inside its detector."""
-    if isinstance(nest.core, OutlierMixin) and hasattr(nest.core, "predict_interval"):
-        return predict_distribution(nest.core.featurizer_, nest.prepare(X), strata=strata)
+    if isinstance(nest.core, Detecting) and (regressor := nest.core._regressor()) is not None:
+        return predict_distribution(regressor, nest.prepare(X), strata=strata)
     return nest.distribution(X, strata)
 
 
@@ -294,27 +292,18 @@ def distribution_and_familiarity(
     distribution = regressor_distribution(replace(nest, steps=[]), rows, strata)
     certified = innermost(nest.core)
     scores = -certified.call("score_samples", rows)
-    reference, threshold = reference_and_threshold(certified.core)
+    reference, threshold, *_ = certified.core._monitor()
     return distribution, reference.p_values(scores), scores <= threshold
-
-
-def reference_and_threshold(core: Any) -> tuple[Reference, float]:
-    """An estimator's in-domain scores, and the score above which it flags a row."""
-    if isinstance(core, OutlierMixin):
-        return core._certifier.reference, -core.offset_
-    RATE.check("false_alarm_rate", core.false_alarm_rate)
-    reference = core._fitted.familiarity.certifier.reference
-    return reference, reference.threshold(core.false_alarm_rate)
 
 
 def _kinds(model: Any) -> dict[str, Any]:
     """The columns of `predict_frame`, and their types."""
     core = Nest.open(model).core
-    if is_classifier(core):
+    if isinstance(core, Classifying):
         first = {"prediction": core.classes_.dtype, "probability": float, "labels": object}
         return first | {"p_value": float, "familiar": bool}
-    core = Nest.open(core.featurizer_).core if isinstance(core, OutlierMixin) else core
-    names = getattr(core, "_names", None) or innermost(core).core._fitted.links.names
+    core = Nest.open(core._regressor()).core if isinstance(core, Detecting) else core
+    names = core._target_names() or innermost(core).core._target_names() or []
     suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
     ends = [f"{end}{suffix}" for suffix in suffixes for end in ("prediction", "lower", "upper")]
     return dict.fromkeys([*ends, "p_value"], float) | {"familiar": bool}

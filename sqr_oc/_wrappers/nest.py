@@ -2,20 +2,17 @@
 
 import copy
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from typing import Any
 
-import narwhals.stable.v2 as nw
-import numpy as np
-from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sqr_oc._data.frames import weighted_rows
-from sqr_oc._data.record import Record
+from sqr_oc._data.record import Record, as_input
 from sqr_oc._support.vectors import finite_numbers
+from sqr_oc._wrappers.core import Classifying, Core, Predicting
 from sqr_oc._wrappers.target_units import check_rising, in_original_units, transform_target
 
 
@@ -26,32 +23,14 @@ def passed(**given: Any) -> dict[str, Any]:
 
 def is_ours(model: Any) -> bool:
     """Whether this is one of the package's estimators, and not a wrapper that forwards to one."""
-    return hasattr(type(model), "_check_fitted")
-
-
-def is_forecaster(model: Any) -> bool:
-    """Whether this is an `SQRForecaster`, whose rows mean nothing without their series' past."""
-    return hasattr(type(model), "future_rows")
-
-
-def as_input(record: Record, step: Any) -> Any:
-    """A record as the table that another library's fitted step expects."""
-    names = getattr(step, "feature_names_in_", None)
-    if not hasattr(step, "n_features_in_"):
-        names = list(record.mapping)
-    values = record.values(names, getattr(step, "n_features_in_", 0))
-    values = [np.nan if value is None else value for value in values]
-    if names is None:
-        return np.array([values], object if any(isinstance(v, str) for v in values) else None)
-    columns = {name: [value] for name, value in zip(names, values, strict=True)}
-    return nw.from_dict(columns, backend="pandas" if find_spec("pandas") else "polars").to_native()
+    return isinstance(model, Core)
 
 
 @dataclass
 class Nest:
     """A fitted estimator of ours, and what its wrappers do to X and y, outermost first."""
 
-    core: Any
+    core: Core
     steps: list[Any] = field(default_factory=list)
     target_transformers: list[Any] = field(default_factory=list)
 
@@ -67,6 +46,15 @@ class Nest:
                 transformers.append(model.transformer_)
             model = inside
         return cls(model._check_fitted(), steps, transformers)
+
+    @property
+    def predictor(self) -> Predicting:
+        """The core, which must be a regressor or a classifier."""
+        if not isinstance(self.core, Predicting):
+            raise TypeError(
+                f"Expected a regressor or a classifier; got {type(self.core).__name__}."
+            )
+        return self.core
 
     def prepare(self, X: Any) -> Any:
         """X as the core receives it."""
@@ -95,7 +83,7 @@ class Nest:
     def conformalize(self, X: Any, y: Any, **given: Any) -> None:
         """Calibrate the core. A monotone transformer changes no rank, so the guarantee holds."""
         X, y, given = weighted_rows(X, y, **given)
-        y = y if is_classifier(self.core) else finite_numbers(y, "y")
+        y = y if isinstance(self.core, Classifying) else finite_numbers(y, "y")
         for transformer in self.target_transformers:
             check_rising(transformer, y, censored=given.get("censored"))
             y = transform_target(transformer, y)
@@ -105,9 +93,9 @@ class Nest:
 def innermost(model: Any) -> Nest:
     """The estimator inside any wrappers, ours too, and the steps that X takes to reach it."""
     nest = Nest.open(model)
-    if not hasattr(nest.core, "_inner"):
+    if (inside := nest.core._inner()) is None:
         return Nest(nest.core, nest.steps)
-    inner = innermost(nest.core._inner())
+    inner = innermost(inside)
     return Nest(inner.core, nest.steps + inner.steps)
 
 

@@ -74,7 +74,7 @@ def _requesting(inner: Any, wanted: dict[str, bool], *, overrule: bool = False) 
     model = clone(inner)
     with config_context(enable_metadata_routing=True):
         for part in _parts(model):
-            ours = is_ours(part) and not hasattr(part, "transform")
+            ours = is_ours(part)
             for method in ("fit", "score", "transform"):
                 requests = {
                     name: ours and wanted[name]

@@ -11,7 +11,8 @@ from sqr_oc._calibration.totals import Relations, sampler_of, total
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.frames import as_table, raw_columns
 from sqr_oc._data.labels import read_labels
-from sqr_oc._wrappers.nest import Nest, innermost, is_forecaster
+from sqr_oc._wrappers.core import Forecasting
+from sqr_oc._wrappers.nest import Nest, innermost
 from sqr_oc.distributions import JointDistribution
 from sqr_oc.exceptions import CalibrationWarning
 
@@ -26,7 +27,7 @@ def predict_total(
 ) -> Any:
     """The distribution of the sum of y over all rows, or over those of each label of `by`.
 
-    Errors do not cancel as independent ones would. Rows of one new group err together as they did
+    Errors do not cancel as independent ones would. Rows of a new group are correlated as they were
     in `fit`, and so do later rows near in time, and rows with the same unseen label. All rows share
     the model's own error. `groups` is needed only if no column of X marks them. A forecaster's
     errors go together across steps and across series, as they did from past origins.
@@ -51,18 +52,18 @@ def predict_total(
     rows = nest.prepare(X)
     law = replace(nest, steps=[]).distribution(rows, strata)
     labels = np.zeros(len(law), int) if by is None else read_labels(by, len(law), "by")[1]
-    if is_forecaster(nest.core):
+    if isinstance(nest.core, Forecasting):
         if groups is not None:
             raise ValueError("A forecaster links rows by their series and time. Leave groups out.")
         return total(law, labels, nest.core._sampler(rows))
     inner = innermost(nest.core)
     table = inner.prepare(rows)
-    fitted, inputs = inner.core._fitted, inner.core._inputs(table)
+    fitted, inputs = inner.predictor._fitted, inner.predictor._inputs(table)
     cells, columns, group = inputs.cells, fitted.encoder.columns, fitted.clusters.group
     if groups is not None and not (fitted.progress.grouped or group is not None):
         raise ValueError(
             "predict_total has groups, but fit had none, so the model does not know how a group's "
-            "rows err together. Pass groups to fit too."
+            "rows have correlated errors. Pass groups to fit too."
         )
     if groups is None and fitted.progress.grouped and group is None:
         warnings.warn(
@@ -86,7 +87,11 @@ def predict_total(
     for one in laws:
         one._evidence.check_tail()
     totals = [
-        total(one, labels, sampler_of(output.predictor.sources(inputs, output.links), relations))
+        total(
+            one,
+            labels,
+            sampler_of(output.predictor.sources(inputs, output.correlations), relations),
+        )
         for one, output in zip(laws, fitted.outputs, strict=True)
     ]
     if len(totals) == 1:

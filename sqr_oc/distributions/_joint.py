@@ -79,7 +79,7 @@ class JointDistribution(Saved):
         return self._each(lambda law, _: law.interval(confidence))
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> np.ndarray:
-        """Random draws, in which a row's targets err together as they did in `fit`.
+        """Random draws, whose errors are correlated across targets as they were in `fit`.
 
         Returns
         -------

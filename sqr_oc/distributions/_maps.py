@@ -330,6 +330,6 @@ class Pinned(Map):
 
 def _pin(x: np.ndarray, fx: np.ndarray, known: np.ndarray, exact: np.ndarray) -> np.ndarray:
     """Hold fx between the exact values at the known points on either side of x."""
-    fence = np.r_[-np.inf, exact, np.inf]
+    bounds = np.r_[-np.inf, exact, np.inf]
     below, above = (np.searchsorted(known, x, side) for side in ("right", "left"))
-    return np.clip(fx, take(fence, below), take(fence[1:], above))
+    return np.clip(fx, take(bounds, below), take(bounds[1:], above))

@@ -21,8 +21,8 @@ _USUAL_SHAPE, _LIGHTER, _HEAVIER = -0.1, 0.25, 0.3
 # The prior of the log scale, in spans: exact for normal and exponential tails to within 0.1.
 _USUAL_LOG_SCALE, _LOG_SCALE_A_SHAPE, _LOG_SCALE_DOUBT = -0.25, 0.7, 0.3
 _LOG_SCALES = np.r_[np.linspace(-9, -2, 8), np.linspace(-1.5, 1.5, 31), np.linspace(2, 12, 21)]
-# The share of excesses that may be wild, and then lie anywhere within 20 orders of e.
-_WILD = 0.002 / 20
+# The share of excesses that may be outliers, and then lie anywhere within 20 orders of e.
+_OUTLYING = 0.002 / 20
 # The curve's knots, in probits past the threshold. They are closest where the mass is.
 _STEPS = np.r_[np.arange(0, 0.6, 0.1), np.arange(0.6, 2.3, 0.2), 2.4, 2.7, 3, 3.4, 3.8, 4.3, 5, 6]
 # The fastest that the curve's slope grows with the probit: that of a log-normal with this sigma.
@@ -71,7 +71,7 @@ class Excesses(NamedTuple):
         prior = prior - 2.5 * np.log1p(off**2 / 4) + np.log(np.gradient(_LOG_SCALES))  # t(4)
         scales = np.exp(_LOG_SCALES)[:, None]
         density = _power(self.values / scales, _SHAPES[..., None], -1) / scales
-        return prior + np.log(density + _WILD / (self.values + 1)) @ self.weights
+        return prior + np.log(density + _OUTLYING / (self.values + 1)) @ self.weights
 
     def _predictive(self, survival: np.ndarray) -> np.ndarray:
         """The posterior predictive excess that is passed with each of these chances."""
@@ -86,7 +86,7 @@ class Excesses(NamedTuple):
     def _near_sample(self, rises: np.ndarray, survival: np.ndarray) -> np.ndarray:
         """The curve that rises so, held within one standard error of the sample's own quantiles.
 
-        This follows what no Pareto tail can, such as a second mode or a share of wild values.
+        This follows what no Pareto tail can, such as a second mode or a share of outlying values.
         """
         order = np.argsort(-self.values)
         ordered, n_above = self.values[order], np.cumsum(self.weights[order])
@@ -115,8 +115,8 @@ class Excesses(NamedTuple):
         rises = np.maximum(curve - curve[first], 0)
         expected = self.weights.sum() * (-np.diff(survival) @ (rises[1:] + rises[:-1]) / 2)
         observed = self.weights @ np.maximum(self.values - curve[first], 0)
-        doubt = _LAST_ROWS * rises[min(first + 1, len(curve) - 1)]
-        return curve - rises * (1 - min(1, np.sqrt((observed + doubt) / (expected + doubt))))
+        margin = _LAST_ROWS * rises[min(first + 1, len(curve) - 1)]
+        return curve - rises * (1 - min(1, np.sqrt((observed + margin) / (expected + margin))))
 
 
 def _power(x: np.ndarray, shape: np.ndarray, extra: int) -> np.ndarray:

@@ -73,7 +73,7 @@ class Scorer:
 
 
 def make_crps_scorer() -> Scorer:
-    """A scorer of minus the CRPS, which judges the whole distribution.
+    """A scorer of minus the CRPS, which scores the whole distribution.
 
     Returns
     -------

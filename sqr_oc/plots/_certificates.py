@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sqr_oc._wrappers.functions import reference_and_threshold
 from sqr_oc._wrappers.nest import innermost
 from sqr_oc.plots._display import MODEL, WARNING, Display
 
@@ -44,8 +43,8 @@ class CertificateDisplay(Display):
         """
         nest = innermost(estimator)
         scores = -nest.call("score_samples", X)
-        reference, threshold = reference_and_threshold(nest.core)
-        return cls(scores, reference.scores, threshold).plot(ax)
+        monitor = nest.core._monitor()
+        return cls(scores, monitor.reference.scores, monitor.threshold).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         everything = np.r_[self.scores, self.reference, self.threshold]

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
+from sqr_oc._inspection.grouping import grouped, short, values_along
 from sqr_oc._support.parameters import COUNT
 from sqr_oc._support.vectors import read_censored, read_target
 from sqr_oc._wrappers.functions import predict_interval
 from sqr_oc.metrics import coverage
-from sqr_oc.plots._display import MODEL, Display, check_one_target, values_along
-from sqr_oc.plots._groups import grouped, short
+from sqr_oc.plots._display import MODEL, Display, check_one_target
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

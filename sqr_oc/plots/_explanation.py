@@ -7,10 +7,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from sqr_oc._data.labels import NUMBER_TYPES, is_missing, label_of
+from sqr_oc._inspection.explain import explain
+from sqr_oc._inspection.grouping import number, short, values_along
 from sqr_oc._support.parameters import COUNT
-from sqr_oc._wrappers.explaining import explain
-from sqr_oc.plots._display import MODEL, WARNING, Display, values_along
-from sqr_oc.plots._groups import number, short
+from sqr_oc.plots._display import MODEL, WARNING, Display
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

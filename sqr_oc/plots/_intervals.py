@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sqr_oc._data.labels import is_missing, label_of
+from sqr_oc._inspection.grouping import short, values_along
 from sqr_oc._support.vectors import read_target
 from sqr_oc._wrappers.functions import distribution_and_familiarity
 from sqr_oc.distributions import JointDistribution
-from sqr_oc.plots._display import MODEL, WARNING, Display, check_one_target, values_along
-from sqr_oc.plots._groups import short
+from sqr_oc.plots._display import MODEL, WARNING, Display, check_one_target
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,11 +5,11 @@ from scipy import stats
 from sqr_oc import TransformedQuantileRegressor
 from sqr_oc._calibration import conformal
 from sqr_oc._calibration.level_map import Probits
-from sqr_oc._familiarity.p_values import Reference
+from sqr_oc._certificates.p_values import Reference
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 19, 20, 500, 20_000])

@@ -9,7 +9,7 @@ from sqr_oc.exceptions import CalibrationWarning
 from sqr_oc.metrics import coverage
 from tests.helpers import REGRESSORS, fit, numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def two_kinds(n, seed):

@@ -4,7 +4,7 @@ from scipy.special import ndtr
 
 from sqr_oc.causal import causal_direction
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 MECHANISMS = {
     "additive": lambda x, noise: np.sin(2 * x) + 0.3 * noise,

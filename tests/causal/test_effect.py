@@ -6,12 +6,12 @@ from scipy import stats
 from sqr_oc.causal import quantile_treatment_effect
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 LEVELS = [0.1, 0.5, 0.9]
 
 
-def trial(n):
+def cv(n):
     """Treatment is likelier where y is high anyway. It adds 1 + x1 and triples the noise."""
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (n, 2))
@@ -20,7 +20,7 @@ def trial(n):
 
 
 def test_recovers_an_effect_that_varies_with_the_level():
-    X, y, treated = trial(5000)
+    X, y, treated = cv(5000)
     result = quantile_treatment_effect(
         X, y, treated, LEVELS, estimator=quick(batch_size=256), random_state=0
     )
@@ -35,9 +35,7 @@ def test_recovers_an_effect_that_varies_with_the_level():
 def test_jobs_do_not_change_the_result():
     settings = {"estimator": quick(), "n_bootstrap": 2, "random_state": 0}
     with joblib.parallel_config("threading"):
-        one, two = (
-            quantile_treatment_effect(*trial(200), 0.5, n_jobs=n, **settings) for n in (1, 2)
-        )
+        one, two = (quantile_treatment_effect(*cv(200), 0.5, n_jobs=n, **settings) for n in (1, 2))
     np.testing.assert_allclose(one.interval, two.interval)
     assert (one.effects.shape, one.average.shape, one.interval.shape) == ((200, 1), (1,), (1, 2))
 
@@ -47,4 +45,4 @@ def test_jobs_do_not_change_the_result():
 )
 def test_refusals(treated, message):
     with pytest.raises(ValueError, match=message):
-        quantile_treatment_effect(*trial(50)[:2], treated)
+        quantile_treatment_effect(*cv(50)[:2], treated)

@@ -17,7 +17,7 @@ from sqr_oc._data.frames import as_table
 from sqr_oc._persistence import to_tree
 from tests.helpers import answers, mixed, numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 VALUES = np.random.default_rng(0).uniform(500, 5000, 60).round(2)
 DAYS = pd.Series(pd.Timestamp("2010") + pd.to_timedelta(VALUES, "D"))
 

@@ -7,7 +7,7 @@ import pytest
 from sqr_oc import SQRRegressor, check_drift, predict_record
 from tests.helpers import numbers, quick, rules
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,6 @@ def test_too_many_targets_are_refused_at_once():
 
 
 def test_a_fit_goes_on_without_openmp_and_says_so(monkeypatch):
-    monkeypatch.setattr("sqr_oc._models.members.lightgbm_failure", lambda: "libomp.dylib")
+    monkeypatch.setattr("sqr_oc._ensemble.members.lightgbm_failure", lambda: "libomp.dylib")
     with pytest.warns(UserWarning, match=r"libomp.dylib.*brew install libomp"):
         assert "boosting" not in quick(effort="auto", max_iter=None).fit(*rules(400)).blend_

@@ -8,7 +8,7 @@ from sqr_oc import predict_record, report
 from tests.data.test_frames import read
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 MOMENTS = pd.Series(pd.date_range("2021-02-03 04:05", periods=200, freq="3187min"), name="when")
 
 

@@ -11,7 +11,7 @@ from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuan
 from sqr_oc.metrics import coverage, mean_width
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 X, Y = numbers(6000, seed=1)
 LATE = np.arange(6000) >= 2000

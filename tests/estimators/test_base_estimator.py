@@ -20,7 +20,7 @@ from sqr_oc import (
 from sqr_oc.metrics import coverage
 from tests.helpers import mixed, numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 @pytest.mark.parametrize("kind", [SQRRegressor, GaussianRegressor])

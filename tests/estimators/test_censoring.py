@@ -9,7 +9,7 @@ from sqr_oc._targets.coding import TargetCoding
 from sqr_oc.exceptions import CalibrationWarning
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 X = np.random.default_rng(0).normal(size=(4000, 2))
 LIVES = stats.lognorm(0.7, scale=np.exp(0.4 * X[:, 0]))

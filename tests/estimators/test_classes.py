@@ -13,7 +13,7 @@ import sqr_oc
 from sqr_oc import SQRClassifier
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 NAMES = np.array(["ash", "elm", "fir", "oak"])
 
 

@@ -35,7 +35,7 @@ if "sparse_interface" in sklearn.get_config():
     SETTINGS[1]["sparse_interface"] = "sparray"
 
 
-@pytest.mark.usefixtures("few_hinges")
+@pytest.mark.usefixtures("few_relus")
 @pytest.mark.parametrize("settings", SETTINGS, ids=lambda one: one["transform_output"])
 @pytest.mark.parametrize("contract", CONTRACTS, ids=lambda test: test.__name__)
 def test_contract_under_global_settings(contract, settings):
@@ -46,7 +46,7 @@ def test_contract_under_global_settings(contract, settings):
         contract(names[turn % len(names)])
 
 
-@pytest.mark.usefixtures("few_hinges")
+@pytest.mark.usefixtures("few_relus")
 @pytest.mark.parametrize("name", helpers.ESTIMATORS)
 def test_global_settings_change_no_answer(name):
     X, y = helpers.mixed(150)

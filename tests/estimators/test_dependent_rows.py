@@ -34,7 +34,7 @@ EAGER = {"hidden_layer_sizes": (32, 32), "max_iter": 25, "n_members": 4, "batch_
 @pytest.fixture(autouse=True)
 def half_the_hinges(monkeypatch):
     """Each fit here makes its certificates five times. There are still more hinges than groups."""
-    monkeypatch.setattr("sqr_oc._familiarity.hinges.MAX_HINGES", 256)
+    monkeypatch.setattr("sqr_oc._certificates.random_features.MAX_RELUS", 256)
 
 
 def patients(count, seed, visits=10):
@@ -172,7 +172,7 @@ def test_the_newest_rows_are_learned_and_a_trend_carries_on(how):
     else:
         model.fit(X.iloc[past], y[past])
     assert abs(np.mean(model.predict(X[1000:]) - y[1000:])) < 0.7  # a flat line misses by 1
-    assert coverage(y[1000:], model.predict_interval(X[1000:], 0.9)) > 0.8
+    assert coverage(y[1000:], model.predict_interval(X[1000:], 0.9)) > 0.85
     assert np.mean(model.p_values(X[1000:]) <= 0.05) < 0.1
 
 
@@ -238,7 +238,7 @@ def test_the_same_moment_in_another_zone_gets_the_same_answer():
 
 @pytest.mark.parametrize("name", ["sqr", "transformed", "classifier", "detector"])
 def test_refusals_come_before_training(name, monkeypatch):
-    monkeypatch.setattr("sqr_oc._torch.loop.run", None)
+    monkeypatch.setattr("sqr_oc._sqr.loop.run", None)
     (X, y), groups = days(60, 0), np.arange(60) // 3
     time, plain = {"time_column": "day"}, X[["x"]]
     for settings, rows, given, message in [

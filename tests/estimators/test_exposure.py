@@ -10,7 +10,7 @@ from scipy import stats
 from sqr_oc import TransformedQuantileRegressor, predict_total
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def policies(n, seed):

@@ -14,7 +14,7 @@ from sqr_oc import SQRClassifier, TransformedQuantileRegressor
 from sqr_oc.metrics import calibration_error, coverage, marginal_calibration_error
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 KINDS = {
     "rare": lambda x, rng: 1.0 * (rng.random(len(x)) < 0.012 * np.exp(x)),

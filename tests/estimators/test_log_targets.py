@@ -20,7 +20,7 @@ from sqr_oc.exceptions import TargetOverflowWarning
 from sqr_oc.metrics import coverage, crps
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 LEVELS = np.array([0.1, 0.5, 0.9])
 

@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from tests.helpers import SUPERVISED, mixed, quick, target_for
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 LEVELS = ndtr(np.linspace(-7, 7, 15))[None]
 

@@ -13,7 +13,7 @@ from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 from tests.test_serving import LEVELS, run
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 EFFECTS = np.random.default_rng(0).normal(0, 2, 600)
 
 
@@ -106,7 +106,7 @@ def test_later_rows_are_covered_without_a_declared_time():
         model = quick().fit(X[:540], y[:540])
         assert model.dependence_["time"] == "day"
         found.append(coverage(y[540:], model.predict_interval(X[540:], 0.9)))
-    assert np.mean(found) > 0.8
+    assert 0.86 < np.mean(found) < 0.96
 
 
 @pytest.mark.parametrize("store_rows", [False, True])

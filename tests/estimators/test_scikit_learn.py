@@ -17,7 +17,7 @@ from sqr_oc import (
 from sqr_oc.metrics import make_crps_scorer
 from tests.helpers import ESTIMATORS, SUPERVISED, mixed, numbers, quick, run_python
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 CHECKED = [
     *(make(hidden_layer_sizes=(16,), max_iter=4, batch_size=32) for make in SUPERVISED.values()),

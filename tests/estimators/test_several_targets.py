@@ -13,7 +13,7 @@ from sqr_oc import AdaptiveIntervalRegressor, GaussianRegressor, TransformedQuan
 from sqr_oc.metrics import coverage, crps, make_crps_scorer
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def table(n, seed):

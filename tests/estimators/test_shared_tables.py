@@ -180,7 +180,7 @@ def test_a_failed_refit_changes_nothing(name, error, monkeypatch):
         raise error
 
     other, other_y = mixed(100)
-    monkeypatch.setattr("sqr_oc._familiarity.certifier._with_novelty", fail)
+    monkeypatch.setattr("sqr_oc._certificates.fitting._with_novelty", fail)
     with pytest.raises(error):
         model.fit(other, target_for(name, other_y))
     np.testing.assert_array_equal(answers(model, X), before)

@@ -9,7 +9,7 @@ from sqr_oc.exceptions import CalibrationWarning, DivergenceError
 from sqr_oc.metrics import coverage, crps
 from tests.helpers import REGRESSORS, SUPERVISED, answers, fit, mixed, numbers, target_for
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 regressors = pytest.mark.parametrize("name", REGRESSORS)
 supervised = pytest.mark.parametrize("name", SUPERVISED)

@@ -7,10 +7,10 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression
 
 from sqr_oc import SQRRegressor
-from sqr_oc._models.bayesian_linear import negative_log_evidence
+from sqr_oc._ensemble.bayesian_linear import negative_log_evidence
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def test_thirty_rows_of_a_line_do_about_as_well_as_least_squares():

@@ -7,7 +7,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sqr_oc import SQRClassifier
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 @pytest.mark.parametrize("intercept", [0, -3])

@@ -9,7 +9,7 @@ from sqr_oc import SQRRegressor
 from sqr_oc.metrics import coverage, crps, pinball_loss
 from tests.helpers import answers, mixed, numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 LEVELS = np.arange(1, 20) / 20
 GRID = np.linspace(-6, 6, 4001)
@@ -134,5 +134,5 @@ def test_without_a_hold_out_every_epoch_runs():
 def test_encoding_batch_by_batch_gives_the_same_model(monkeypatch):
     X, y = mixed(200)
     cached = answers(quick().fit(X, y), X)
-    monkeypatch.setattr("sqr_oc._torch.feed._CACHED_NUMBERS", 0)
+    monkeypatch.setattr("sqr_oc._sqr.batches._CACHED_NUMBERS", 0)
     np.testing.assert_allclose(answers(quick().fit(X, y), X), cached, rtol=1e-4)

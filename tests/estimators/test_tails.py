@@ -12,7 +12,7 @@ from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
 
 pytestmark = [
-    pytest.mark.usefixtures("few_hinges"),
+    pytest.mark.usefixtures("few_relus"),
     pytest.mark.filterwarnings("ignore::sqr_oc.exceptions.CalibrationWarning"),
 ]
 
@@ -29,12 +29,12 @@ pytestmark = [
     ],
 )
 def test_every_kind_of_answer_is_near_the_truth(truth, uneven, log):
-    def judged(seed):
+    def validated(seed):
         model = SQRRegressor(random_state=seed)
         return judge(TransformedQuantileRegressor(model) if log else model, truth, 2000, uneven)
 
     # Through a logarithm, a heavy tail's shortfall is 1.1 to 1.9 times the truth's, by the seed.
-    found = pd.DataFrame(map(judged, range(3 if log else 1))).median()
+    found = pd.DataFrame(map(validated, range(3 if log else 1))).median()
     assert mean_is_right(found)
     assert found["missed_0.9"] < 1.3
     assert found["missed_0.999"] < 3.5

@@ -12,7 +12,7 @@ from pandas.tseries.holiday import USFederalHolidayCalendar, USThanksgivingDay
 from sqr_oc.metrics import coverage
 from tests.forecast.test_forecaster import forecaster, long_table
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def noisy(truth, spread=2.0, seed=0):

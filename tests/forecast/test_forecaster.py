@@ -22,7 +22,7 @@ from sqr_oc._forecast.history import History
 from sqr_oc._forecast.theta import ThetaFeatures
 from sqr_oc.metrics import coverage, make_crps_scorer
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 HORIZON = 6
 
 

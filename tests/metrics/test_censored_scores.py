@@ -12,7 +12,7 @@ from sqr_oc._calibration.censoring import survival
 from sqr_oc.exceptions import CalibrationWarning
 from tests.helpers import quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def lifetimes(n, seed, speed=1.0):

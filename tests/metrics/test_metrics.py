@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sqr_oc import GaussianRegressor, metrics
 from tests.helpers import numbers, quick
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 X, Y = numbers(400, seed=1)
 

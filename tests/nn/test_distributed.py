@@ -11,7 +11,9 @@ import os, sys, numpy as np, torch
 from types import SimpleNamespace
 from torch import distributed
 from sqr_oc import SQRRegressor, nn
-from sqr_oc._torch import heads as kinds, optimiser as ours, settings
+from sqr_oc._sqr import objectives as kinds
+from sqr_oc._torch import optimiser as ours
+from sqr_oc._sqr import settings
 
 rank, folder = int(sys.argv[1]), sys.argv[2]
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"

@@ -185,7 +185,7 @@ def jobs():
 
 
 if __name__ == "__main__":
-    with patch("sqr_oc._familiarity.familiarity._WIDTH", 40):  # which keeps the files small
+    with patch("sqr_oc._certificates.of_table._WIDTH", 40):  # which keeps the files small
         for suffix, make in [
             ("", alone),
             ("_wrapped", wrapped),

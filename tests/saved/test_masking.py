@@ -3,11 +3,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from sqr_oc import OrthonormalCertificateDetector, SQRClassifier
+from sqr_oc._certificates.block import Block
+from sqr_oc._certificates.solutions import LinearForm, leave_stand_ins_out
 from sqr_oc._data.copies import Identities, Seen
-from sqr_oc._familiarity.block import Block
-from sqr_oc._familiarity.forms import LinearForm, leave_stand_ins_out
-from sqr_oc._models.growing import _redraw_thresholds
-from sqr_oc._models.trees import Tree, Trees
+from sqr_oc._ensemble.growing import _redraw_thresholds
+from sqr_oc._ensemble.trees import Tree, Trees
 from sqr_oc._support.masking import blurred, lowered, secret_rng, stand_ins
 from tests.helpers import numbers, quick
 from tests.saved.rebuilding import first, share_stored, state_of
@@ -93,7 +93,7 @@ def test_thresholds_part_the_rows_as_before_but_are_no_midpoints():
     assert not np.isin(trees.number, middles).any()
 
 
-@pytest.mark.usefixtures("few_hinges")
+@pytest.mark.usefixtures("few_relus")
 def test_conformal_scores_do_not_give_a_known_rows_target():
     (X, y), (X_cal, y_cal) = numbers(300), numbers(60, 1)
     model = quick(SQRClassifier).fit(X, y > 12).conformalize(X_cal, y_cal > 12)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from sqr_oc import OrthonormalCertificateDetector, SQRClassifier, SQRForecaster, SQRRegressor
-from sqr_oc._models.trees import Forest
+from sqr_oc._ensemble.trees import Forest
 from sqr_oc._persistence import PARTS
 from tests.helpers import ESTIMATORS, every_member_kept, fit, quick
 from tests.saved.rebuilding import count_stored, first, numbers_in, parts, state_of
@@ -22,7 +22,7 @@ def staff(n=600):
     return X, 12 + np.sin(5 * X["a"]) * X["b"].to_numpy() + 0.1 * rng.normal(size=n)
 
 
-@pytest.mark.usefixtures("few_hinges")
+@pytest.mark.usefixtures("few_relus")
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_rare_label_is_not_stored_by_name(name):
     data = pickle.dumps(fit(name, *staff()))

@@ -166,7 +166,7 @@ def test_a_file_names_only_public_classes(name):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda tree: tree["fields"].pop("links"), "missing field.*'links'"),
+        (lambda tree: tree["fields"].pop("correlations"), "missing field.*'correlations'"),
         (lambda tree: tree["fields"].update(colour=1), "unknown field.*'colour'"),
         (lambda tree: tree.update(version=99), "version 99 of a part named 'fitted'"),
         (lambda tree: tree.update(tag="oracle"), "'oracle'.*does not know"),

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from sqr_oc._torch.backprop import Backprop
-from sqr_oc._torch.feed import Batch
-from sqr_oc._torch.heads import GaussianEnsemble, QuantileEnsemble
+from sqr_oc._sqr.backprop import Backprop
+from sqr_oc._sqr.batches import Batch
+from sqr_oc._sqr.objectives import GaussianEnsemble, QuantileEnsemble
 from tests.training.test_models import scrambled
 
 

@@ -12,13 +12,13 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 
 from sqr_oc import SQRRegressor
-from sqr_oc._models.blend import Stacker
-from sqr_oc._models.growing import _parse
-from sqr_oc._models.trees import Tree, Trees
+from sqr_oc._ensemble.blend import Stacker
+from sqr_oc._ensemble.growing import _parse
+from sqr_oc._ensemble.trees import Tree, Trees
 from sqr_oc.metrics import coverage, crps
 from tests.helpers import numbers, quick, rules, run_python
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def error(model, X, centre):

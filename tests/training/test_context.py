@@ -14,7 +14,7 @@ from sqr_oc._support import threads
 from sqr_oc.metrics import crps
 from tests.helpers import REGRESSORS, answers, fit, numbers, run_python
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 X, Y = numbers(150)
 CASES = {

@@ -6,8 +6,8 @@ import torch
 
 from sqr_oc import SQRRegressor
 from sqr_oc._features.rows import Rows
+from sqr_oc._sqr.batches import Feed
 from sqr_oc._targets.coding import Coded
-from sqr_oc._torch.feed import Feed
 
 
 @pytest.mark.parametrize(("n", "size", "members"), [(5, 128, 1), (101, 16, 3), (700, 9, 1)])

@@ -8,13 +8,13 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from sqr_oc import SQRClassifier
-from sqr_oc._models.gaussian_process import LocalExperts, _conditioned
-from sqr_oc._models.kernel import Kernel, KernelFamily
+from sqr_oc._ensemble.gaussian_process import LocalExperts, _conditioned
+from sqr_oc._ensemble.kernel import Kernel, KernelFamily
 from sqr_oc._support.microaggregation import microaggregates
 from tests.helpers import every_member_kept, quick
 from tests.test_serving import LEVELS, run
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 def ripples(n, seed=0):

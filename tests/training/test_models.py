@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy.special import ndtr
 
-from sqr_oc._torch.heads import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
-from sqr_oc._torch.settings import Settings
+from sqr_oc._sqr.objectives import GaussianEnsemble, MixtureEnsemble, QuantileEnsemble
+from sqr_oc._sqr.settings import Settings
 from sqr_oc.distributions._maps import PiecewiseLinear
 
 FEATURES = np.random.default_rng(0).normal(size=(30, 5))

@@ -14,7 +14,7 @@ from sqr_oc._support.schedule import Schedule
 from sqr_oc.metrics import coverage
 from tests.helpers import answers, numbers, quick, rules
 
-pytestmark = pytest.mark.usefixtures("few_hinges")
+pytestmark = pytest.mark.usefixtures("few_relus")
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""The models that are tried beside the quantile networks, and their stacking."""

@@ -1,1 +1,0 @@
-"""Certificates in NumPy: their features, closed forms, p-values and blame."""

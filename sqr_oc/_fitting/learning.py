@@ -1,0 +1,58 @@
+"""Train the quantile networks, and stack the other members beside them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sqr_oc._ensemble.blend import network_of
+from sqr_oc._ensemble.protocol import CrossValidation, Member
+from sqr_oc._ensemble.stacking import stacked
+from sqr_oc._features.rows import Rows
+from sqr_oc._fitting.config import Run
+from sqr_oc._fitting.splitting import Design
+from sqr_oc._sqr.protocol import Learned, Learner
+from sqr_oc._support.schedule import Schedule
+
+_NETWORK_SHARE = 0.55  # of the time to learn in, if other members follow
+
+
+class Networks(NamedTuple):
+    """Each output's ensemble, how it was trained, and the members to try beside it."""
+
+    learned: list[Learned]
+    rows: Rows  # with the weights that they were learned by
+    learner: Learner
+    members: tuple[Member, ...]
+
+
+def train_networks(run: Run, design: Design, rows: Rows, schedule: Schedule) -> Networks:
+    """All outputs train as one batched network."""
+    from sqr_oc._sqr.learner import NetworkLearner  # which loads torch
+
+    growth, members = run.config.preset(design.targets.n_outputs, run.batch)
+    if not (run.batch or run.shards):  # no batch or shard sees the whole table
+        rows = run.config.task.weighted(rows, design.splits, run.fresh_rng())
+    sizes = design.progress.n_members, design.n_rows, design.progress.n_seen
+    schedule = schedule.share(_NETWORK_SHARE if members else 1)
+    learner = NetworkLearner(
+        run.config, *sizes, run.shards, growth, design.targets.family, schedule
+    )
+    start = run.start and [network_of(output.model) for output in run.start.outputs]
+    return Networks(learner.fit(rows, design.splits, design.rng, start), rows, learner, members)
+
+
+def stack(run: Run, design: Design, networks: Networks, schedule: Schedule) -> list[Learned]:
+    """Each output's blend, of the members that lower its out-of-fold loss."""
+    (learned, rows, learner, members), family = networks, design.targets.family
+    if not (members and any(len(split.held) for split in design.splits.held_out)):
+        return learned
+
+    def blended(j: int, rng: np.random.Generator) -> Learned:
+        own, time = (
+            rows if family else rows.select_target(j),
+            schedule.share(1 / (len(learned) - j)),
+        )
+        given = learner, rng, family, time, run.config.fewest_rows
+        return stacked(CrossValidation(own, design.splits, learned[j], *given), members)
+
+    return [*map(blended, range(len(learned)), design.rng.spawn(len(learned)))]

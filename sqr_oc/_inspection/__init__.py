@@ -1,0 +1,1 @@
+"""What a fitted model can be asked afterwards: explanations, drift tests and the report."""

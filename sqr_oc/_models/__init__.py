@@ -1,1 +1,0 @@
-"""The model protocol, and each model as plain NumPy arrays. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""One page on how a model does on labelled rows: what is found, and how it is shown."""
