@@ -106,7 +106,7 @@ class OutOfFold:
 
     @cached_property
     def shrinkage(self) -> float:
-        """A member's errors exceed those of its ensemble, whose intervals would else be too wide.
+        """A member has larger errors than its ensemble, whose intervals must not follow them.
 
         This is for independent rows only. Members that trained on a row's group or time know much
         of its target, so their disagreement there says nothing of new rows.

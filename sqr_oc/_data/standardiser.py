@@ -22,8 +22,8 @@ class Standardiser:
         watched = np.array([column.watched for column in numbers], bool)
         self._constant = self.numeric[np.isinf(self._scale) & watched]
         self._scale[~watched & watching] = np.inf
-        self._range = np.array([(column.low, column.high) for column in numbers]).reshape(-1, 2)
-        low, high = self._range.T
+        ranges = np.array([(column.low, column.high) for column in numbers]).reshape(-1, 2)
+        low, high = ranges.T
         with np.errstate(over="ignore", invalid="ignore"):
             margin = np.where(watched, np.inf if np.isinf(reach) else reach * (high - low), 0)
             self._low, self._high = np.fmax(low - margin, -np.inf), np.fmin(high + margin, np.inf)
@@ -58,10 +58,6 @@ class Standardiser:
     def values(self, cells: np.ndarray) -> np.ndarray:
         """The standardised numbers alone."""
         return soften(self._standardise(cells))
-
-    def extremes(self, i: int) -> np.ndarray:
-        """The least and the greatest that the ith standardised value was in training."""
-        return soften((self._range[i] - self._centre[i]) / self._scale[i])
 
     def remoteness(self, cells: np.ndarray) -> np.ndarray:
         """Each row's squared distance beyond the values that `transform` leaves as they are.

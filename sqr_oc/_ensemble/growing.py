@@ -88,7 +88,7 @@ class Grower:
     def validated(
         self, train: np.ndarray, valid: Rows, y: np.ndarray, y_valid: np.ndarray, **settings: Any
     ) -> tuple[np.ndarray, Any]:
-        """Boost on y, given at `index`, while that helps on the `valid`.
+        """Boost on y, given at `index`, while that helps on the `valid` rows.
 
         Gives the values there, and the booster.
         """

@@ -15,7 +15,7 @@ _FALLING = 0.03
 
 @dataclass(frozen=True)
 class LargerNetwork(Member):
-    """the fit's network again, grown."""
+    """The fit's network again, grown."""
 
     growth: Growth
 

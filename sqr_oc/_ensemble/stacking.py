@@ -54,7 +54,7 @@ class _Stack:
 
 
 def stacked(cv: CrossValidation, members: Sequence[Member]) -> Learned:
-    """the fit's network, blended with those members that help."""
+    """The fit's network, blended with those members that help."""
     network, schedule = cv.network, cv.schedule
     first = _Entry("network", cv.values, 1.0, final=schedule.submit(lambda: network.model))
     stack = _Stack(cv.stacker, [first])

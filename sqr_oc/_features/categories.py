@@ -38,7 +38,7 @@ class OneHot(ColumnEncoder):
 @saved_as("target_encoder", keeps="aggregates")
 @dataclass
 class TargetEncoding(SupervisedEncoder):
-    """Each category's mean target, for categories and for numbers that act as categories.
+    """Each category's mean target, also for numbers that act as categories.
 
     A column's sums have a row for each target and one of weights, and a slot for each category. The
     last slot, for missing and unseen values, stays empty.

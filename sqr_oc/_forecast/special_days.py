@@ -139,7 +139,9 @@ class SpecialDays:
         if seen and self.seen:
             effects -= self.seen[1][self.seen[0].searchsorted(_cells(series, times))]
         unit = np.abs(usual) if self.relative else 1
-        return usual + unit * effects.clip(min=-1 if self.relative else None), unit * variances**0.5
+        return usual + unit * effects.clip(
+            min=-1 if self.relative else -np.inf
+        ), unit * variances**0.5
 
     def removed(self, y: np.ndarray, series: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The values as they would have been on ordinary days, or NaN where none can tell."""
