@@ -18,7 +18,7 @@ LAST = ("features",)
 PAPER_RECIPE = {"method": "trained", "loss": "cross_entropy", "n_certificates": 100}
 # name: (layers, settings). The first was chosen on the two splits that are not the paper's.
 OURS = {
-    "OCs, hinges": (LAST, {"featurizer": "auto", "per_class": True}),
+    "OCs, ReLU features": (LAST, {"featurizer": "auto", "per_class": True}),
     "OCs, per class": (LAST, {"per_class": True}),
     "OCs, two layers": (("stage3", "features"), {"normalize": True, "per_class": True}),
     "OCs, whitened": (LAST, {"normalize": True}),

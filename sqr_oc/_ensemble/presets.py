@@ -35,6 +35,11 @@ def _not_small(cv: CrossValidation) -> bool:
     return _enough(cv) and not _small(cv)
 
 
+def _no_leak(cv: CrossValidation) -> bool:
+    """A local model gains from a held-out row's neighbours in time, which a later row lacks."""
+    return not cv.leaks_time
+
+
 def _precise(cv: CrossValidation) -> bool:
     """Such a target may follow exact rules, which need trees that hold nothing back."""
     return cv.usual_error < 0.08
@@ -85,7 +90,7 @@ _SMOOTH = (
     BayesianLinear(when=(_small,), prior=9, least_gain=-np.inf),
     Ridge(when=(_not_small,)),
 )
-_LOCAL = GaussianProcess(when=(_not_small, errors_have_pattern), least_gain=0.003)
+_LOCAL = GaussianProcess(when=(_not_small, _no_leak, errors_have_pattern), least_gain=0.003)
 
 PRESETS = {
     "fast": Preset(),
@@ -115,7 +120,7 @@ PRESETS = {
         members=(
             GeneralisedLinear(prior=0.5, least_gain=-np.inf),
             LinkBoosting(_CLASSES, when=(_enough,), prior=0.5, least_gain=-np.inf),
-            GaussianProcess(60, when=(_enough,), least_gain=0.005),
+            GaussianProcess(60, when=(_enough, _no_leak), least_gain=0.005),
         )
     ),
     # Nearly all of a rate's deviance is noise, so no gain would pass a test.
@@ -132,7 +137,7 @@ PRESETS = {
             Boosting(when=(_enough,)),
             Boosting(_EXACT, when=(_enough,)),
             QuantileForest(96, 192, when=(_enough,)),
-            *[GaussianProcess(100, 256, when=(_not_small,), least_gain=-np.inf)] * 3,
+            *[GaussianProcess(100, 256, when=(_not_small, _no_leak), least_gain=-np.inf)] * 3,
             Boosting(_SLOW, when=(_enough,)),
             # Held-out rows see single members, and so understate what one more ensemble adds.
             LargerNetwork(_WIDE, when=(_enough, _rich), least_gain=-np.inf),

@@ -35,6 +35,7 @@ class CrossValidation:
     family: Family | None = None  # if the members give a linear predictor, and no quantiles
     schedule: Schedule = field(default_factory=Schedule)
     fewest_rows: int = FEWEST_ROWS  # on which any stored statistic may rest
+    leaks_time: bool = False  # whether y drifts, and held-out rows lie among the others in time
     answers: dict[Callable[["CrossValidation"], bool], bool] = field(default_factory=dict)
 
     @property
@@ -113,9 +114,8 @@ class CrossValidation:
 class Candidate(NamedTuple):
     """A model that is fitted lazily, so that one that does not help is dropped early."""
 
-    held_out: Iterable[
-        np.ndarray
-    ]  # its values for each of `CrossValidation.tests`, or for all at once
+    # Its values for each of `CrossValidation.tests`, or for all at once.
+    held_out: Iterable[np.ndarray]
     final: Callable[[], Part]  # the model of all rows
     preview: np.ndarray | None = None  # rough values for the first test, if those are much cheaper
 
@@ -126,9 +126,7 @@ class Member(ABC):
 
     name: ClassVar[str]  # in `blend_`
 
-    when: tuple[
-        Callable[[CrossValidation], bool], ...
-    ] = ()  # it is tried only if all of these hold
+    when: tuple[Callable[[CrossValidation], bool], ...] = ()  # it is tried if all of these hold
     least_gain: float = 0.001  # the share of the held-out loss that it must save, beyond chance
     prior: float = 0.0  # its weight before any row is seen. The network's is 1.
 

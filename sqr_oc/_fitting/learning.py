@@ -46,13 +46,12 @@ def stack(run: Run, design: Design, networks: Networks, schedule: Schedule) -> l
     (learned, rows, learner, members), family = networks, design.targets.family
     if not (members and any(len(split.held) for split in design.splits.held_out)):
         return learned
+    leaks_time = design.clusters.time is not None and not design.data.dependence.declared
 
     def blended(j: int, rng: np.random.Generator) -> Learned:
-        own, time = (
-            rows if family else rows.select_target(j),
-            schedule.share(1 / (len(learned) - j)),
-        )
-        given = learner, rng, family, time, run.config.fewest_rows
+        own = rows if family else rows.select_target(j)
+        time = schedule.share(1 / (len(learned) - j))
+        given = learner, rng, family, time, run.config.fewest_rows, leaks_time
         return stacked(CrossValidation(own, design.splits, learned[j], *given), members)
 
     return [*map(blended, range(len(learned)), design.rng.spawn(len(learned)))]

@@ -22,7 +22,6 @@ def staff(n=600):
     return X, 12 + np.sin(5 * X["a"]) * X["b"].to_numpy() + 0.1 * rng.normal(size=n)
 
 
-@pytest.mark.usefixtures("few_relus")
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_rare_label_is_not_stored_by_name(name):
     data = pickle.dumps(fit(name, *staff()))

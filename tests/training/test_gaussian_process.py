@@ -118,6 +118,17 @@ def test_rows_that_share_a_few_values_get_their_means(n_values, store_rows):
     )
 
 
+@pytest.mark.parametrize(("dependence", "kept"), [("auto", False), ("none", True)])
+@every_member_kept()
+def test_it_is_not_validated_on_its_neighbours_in_time(dependence, kept):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.permutation(600), rng.normal(size=600)]
+    y = X[:, 1] + rng.normal(0, 0.3, 600).cumsum()[X[:, 0].astype(int)]
+    model = quick(effort="auto", dependence=dependence).fit(X, y)
+    assert (model.dependence_["time"] is None) == kept
+    assert ("gaussian_process" in model.blend_) == kept
+
+
 def test_classes_with_fine_borders_get_the_process():
     (X, _, centre), (new, _, truth) = ripples(1500), ripples(2000, seed=1)
     model = quick(SQRClassifier, effort="auto").fit(X, np.digitize(centre, [-0.3, 0.3]))
