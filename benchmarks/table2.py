@@ -32,7 +32,7 @@ prepare = cache(activations.prepare)
 def certify(method: str, task: Task, test: dict[str, np.ndarray]) -> np.ndarray:
     """The detector's decisions on cached activations, joined as it joins a module's layers."""
     layers, settings = OURS[method]
-    # The built-in hinges, too, are laid over rows of unit length.
+    # The random ReLU features, too, are made from rows of unit length.
     scale = normalize if {"normalize", "featurizer"} & set(settings) else np.asarray
     train, rows = (np.hstack([scale(part[name]) for name in layers]) for part in (task.train, test))
     detector = OrthonormalCertificateDetector(
