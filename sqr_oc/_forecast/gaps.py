@@ -14,8 +14,8 @@ _CHOICE = "Pass missing_rows='zero' if nothing happened then, or missing_rows='u
 
 def gaps_are_zeros(history: History, n_rows: int) -> bool:
     """Whether a table of so many rows leaves its zeros out. It is refused if that is in doubt."""
-    y, firsts = history.values, history.series.searchsorted(history.series[history.ends])
-    n_gaps = int(np.sum(history.steps[history.ends] - history.steps[firsts] + 1)) - n_rows
+    y, starts = history.values, history.start_of(history.ends)
+    n_gaps = int(np.sum(history.steps[history.ends] - starts + 1)) - n_rows
     if n_gaps <= 0 or y.min() <= 0:
         return False
     if not (y % 1).any():
@@ -40,7 +40,7 @@ def with_zeros(
 
     A step stays unknown if it has a row among the `cells` but no y, or was unknown `earlier`.
     """
-    starts = history.steps[history.series.searchsorted(history.series[history.ends])]
+    starts = history.start_of(history.ends)
     lengths = history.steps.max() + 1 - starts
     if lengths.sum() > _MOST_STEPS:
         raise ValueError(
@@ -56,7 +56,7 @@ def with_zeros(
     values[skipped[skipped >= 0]] = np.nan
     if earlier:
         last = earlier.end_of(filled.series)
-        starts = earlier.steps[earlier.series.searchsorted(earlier.series[last])]
+        starts = earlier.start_of(last)
         values[(rows < 0) & (last >= 0) & (starts < steps) & (steps < earlier.steps[last])] = np.nan
     return History.of(*filled.columns)
 

@@ -41,6 +41,10 @@ class History:
         """Each series' last row."""
         return np.flatnonzero(np.diff(self.series, append=-1))
 
+    def start_of(self, rows: np.ndarray) -> np.ndarray:
+        """The first step of each of these rows' series."""
+        return self.steps[self.series.searchsorted(self.series[rows])]
+
     def end_of(self, series: np.ndarray) -> np.ndarray:
         """The last row of each of these series, or -1 if it has none."""
         found = self.series.searchsorted(series, "right") - 1
