@@ -11,7 +11,7 @@ from sqr_oc._calibration.frequencies import ValueMap
 from sqr_oc._calibration.held_out import OutOfFold
 from sqr_oc._calibration.level_map import LevelMap
 from sqr_oc._calibration.outliers import Outliers
-from sqr_oc._calibration.protocol import Step, Uncalibrated, predict_uncalibrated
+from sqr_oc._calibration.protocol import Query, Step, Uncalibrated, predict_uncalibrated, stepped
 from sqr_oc._calibration.tails import Tails
 from sqr_oc._calibration.totals import Sources
 from sqr_oc._calibration.widening import Widening
@@ -23,6 +23,7 @@ from sqr_oc._support.chunks import by_chunks
 from sqr_oc._uncertainty.groups import GroupEffects
 from sqr_oc._uncertainty.local_level import LocalLevel
 from sqr_oc._uncertainty.model import Uncertainty
+from sqr_oc._uncertainty.protocol import Effect
 
 STEPS: list[type[Step]] = [Widening, LevelMap, ValueMap, Decode, Tails, Bounds, Outliers]
 
@@ -55,18 +56,18 @@ class Predictor:
         """How these rows' errors go together, given how the held-out rows' did."""
         terms, n = self.uncertainty.terms, len(inputs.cells)
 
-        def variances(rows: slice) -> np.ndarray:
-            """The variance after each term, and then the rows' novelty and factor."""
+        def read(rows: slice) -> np.ndarray:
+            """The variance after each term, and then the values with all their effects."""
             zeros = np.zeros((rows.stop - rows.start, 1))
-            pairs = self.uncertainty.accumulated(inputs.take(rows), self.encoder, self.model)
-            effects = [effect for _, effect in pairs]
-            totals = [one.variance + one.epistemic for one in effects]
-            return np.hstack(
-                [zeros + part for part in (*totals, effects[-1].factor, effects[-1].novelty)]
-            )
+            pairs = [*self.uncertainty.accumulated(inputs.take(rows), self.encoder, self.model)]
+            totals = [zeros + one.variance + one.epistemic for _, one in pairs]
+            return np.hstack([*totals, pairs[-1][1].stacked(pairs[-1][0])])
 
-        totals, factor, novelty = np.hsplit(by_chunks(variances, n, self.model.row_cost), [-2, -1])
-        added = 1 - 1 / np.maximum(self.uncalibrated(inputs).stretch / factor, 1) ** 2
+        totals, rest = np.hsplit(by_chunks(read, n, self.model.row_cost), [len(terms) + 1])
+        values, effect = Effect.unstacked(rest)
+        query = Query(inputs, self.encoder, self.model, effect, self.uncertainty.scale)
+        stretch, novelty = stepped(values, query, self.steps).stretch, effect.novelty
+        added = 1 - 1 / np.maximum(stretch / effect.factor, 1) ** 2
         shares = added * np.diff(totals, prepend=0) / np.maximum(totals[:, -1:], 1e-300)
         own: dict[type, Any] = {type(term): shares[:, [i]] for i, term in enumerate(terms)}
         by_group, by_time = (own.get(kind, np.zeros((n, 1))) for kind in (GroupEffects, LocalLevel))

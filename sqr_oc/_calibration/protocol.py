@@ -118,10 +118,12 @@ def predict_uncalibrated(
         return effect.stacked(values)
 
     values, effect = Effect.unstacked(by_chunks_in_threads(read, len(inputs.cells), model.row_cost))
-    uncalibrated, query = (
-        Uncalibrated.of(model.knots, values),
-        Query(inputs, encoder, model, effect, uncertainty.scale),
-    )
+    return stepped(values, Query(inputs, encoder, model, effect, uncertainty.scale), steps)
+
+
+def stepped(values: np.ndarray, query: Query, steps: Sequence[Step]) -> Uncalibrated:
+    """The distributions that these steps make of a model's values."""
+    uncalibrated = Uncalibrated.of(query.model.knots, values)
     for step in steps:
         uncalibrated = step.apply(uncalibrated, query)
     return uncalibrated

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from sqr_oc._calibration.correlations import RowCorrelations
-from sqr_oc._support.chunks import chunks
+from sqr_oc._support.chunks import by_chunks, chunks
 from sqr_oc.distributions import PredictiveDistribution
 from sqr_oc.distributions._chain import Chain
 from sqr_oc.distributions._maps import PiecewiseLinear, Side
@@ -19,6 +19,8 @@ _FEWEST_DRAWS, _MOST_DRAWS, _WORK = 1000, 10_000, 4 * 10**6
 # A network's error in a mean has about this many times the variance of least squares'.
 INEFFICIENCY = 2.0
 _MOST_SHARED = 0.3
+# Draws read each row's quantiles from a grid of probits within this reach: about so many in all.
+_GRID_REACH, _GRID_CELLS, _GRID_SIZES = 5.0, 2**19, (64, 4096)
 _FEWEST_BEYOND, _JUMPS = 10, np.arange(2, 9.1, 0.5)
 
 
@@ -50,35 +52,84 @@ class Sources(NamedTuple):
 Sampler = Callable[[int, np.random.Generator], np.ndarray]
 
 
+class _Factor(NamedTuple):
+    """Standard normal variables, each of which some rows share."""
+
+    variance: np.ndarray  # the share of each row's
+    names: np.ndarray  # each row's variable
+    # If the names are times, the variables are an Ornstein-Uhlenbeck process with this memory.
+    memory: float | None = None
+
+    def shared(self) -> "_Factor":
+        """With no variance for a row that alone has its variable."""
+        if self.memory is not None:
+            return self
+        counts = np.bincount(self.names, self.variance > 0)
+        return self._replace(variance=self.variance * (counts[self.names] > 1))
+
+    def sampler(self) -> Sampler:
+        """Of each row's part."""
+        rows = np.flatnonzero(self.variance)
+        names, which = np.unique(self.names[rows], return_inverse=True)
+        entries = np.sqrt(self.variance[rows]), (rows, which)
+        loadings = sparse.csr_array(entries, (len(self.names), len(names)), np.float32)
+        kept = np.exp(-np.diff(names) / self.memory).tolist() if self.memory else []
+
+        def draw(size: int, rng: np.random.Generator) -> np.ndarray:
+            z = rng.standard_normal((len(names), size), np.float32)
+            for i, share in enumerate(kept):
+                z[i + 1] = share * z[i] + (1 - share**2) ** 0.5 * z[i + 1]
+            return loadings @ z
+
+        return draw
+
+
 def sampler_of(sources: Sources, relations: Relations) -> Sampler:
-    """For the rows of a table."""
-    n_rows = np.array([correlations.n_rows for correlations in sources.correlations])[
-        sources.which, None
-    ]
-    loadings = relations.directions * np.sqrt(INEFFICIENCY / n_rows)
-    own = np.square(loadings).sum(axis=1, keepdims=True)
-    loadings *= np.sqrt(np.minimum(1, _MOST_SHARED / np.maximum(own, 1e-300)))
-    rest = np.sqrt(1 - np.minimum(own, _MOST_SHARED))
+    """For the rows of a table. What no factor takes of a row's variance is its own."""
+    factors = [_Factor(sources.added[:, 0], relations.novelties)]
+    if relations.groups is not None:
+        factors.append(_Factor(sources.by_group[:, 0], relations.groups))
+    left = 1 - sum(one.variance for one in factors)
+    if sources.by_time:
+        share, drift = sources.by_time
+        factors, left = factors + _factors(share[:, 0], drift, relations), left - share[:, 0]
+    left = np.maximum(left, 0)
+
+    n_rows = np.array([one.n_rows for one in sources.correlations])[sources.which]
+    leverage = np.square(relations.directions).sum(axis=1) * INEFFICIENCY / n_rows
+    of_model = left * np.minimum(leverage, _MOST_SHARED)
+    lengths = np.linalg.norm(relations.directions, axis=1).clip(min=1e-300)
+    loadings = (relations.directions * (np.sqrt(of_model) / lengths)[:, None]).astype(np.float32)
+    for i, correlations in enumerate(sources.correlations):
+        factors += _factors((left - of_model) * (sources.which == i), correlations, relations)
+
+    factors = [one for one in map(_Factor.shared, factors) if one.variance.any()]
+    own = np.maximum(1 - of_model - sum(one.variance for one in factors), 0)
+    parts, scale = [one.sampler() for one in factors], np.sqrt(own, dtype=np.float32)[:, None]
 
     def draw(size: int, rng: np.random.Generator) -> np.ndarray:
-        z = np.empty((len(rest), size))
-        for i in np.unique(sources.which):
-            served = np.flatnonzero(sources.which == i)
-            z[served] = _probits(served, size, sources.correlations[i], relations, rng)
-        z = rest * z + loadings @ rng.standard_normal((loadings.shape[1], size))
-        shared = [(sources.added, relations.novelties), (sources.by_group, relations.groups)]
-        parts = [
-            (share, rng.standard_normal((names.max() + 1, size))[names])
-            for share, names in shared
-            if share.any() and names is not None
-        ]
-        if sources.by_time:
-            share, correlations = sources.by_time
-            parts.append((share, _probits(np.arange(len(z)), size, correlations, relations, rng)))
-        left = np.maximum(1 - sum(share for share, _ in parts), 0)
-        return sum((np.sqrt(share) * draws for share, draws in parts), np.sqrt(left) * z)
+        z = rng.standard_normal((len(scale), size), np.float32)
+        z *= scale
+        z += loadings @ rng.standard_normal((loadings.shape[1], size), np.float32)
+        for part in parts:
+            z += part(size, rng)
+        return z
 
     return draw
+
+
+def _factors(
+    variance: np.ndarray, correlations: RowCorrelations, relations: Relations
+) -> list[_Factor]:
+    """Those that give this share of each row's variance the correlations that were measured."""
+    found = []
+    if relations.groups is not None:
+        found.append(_Factor(variance * correlations.group, relations.groups))
+    if relations.times is not None:
+        times = np.nan_to_num(relations.times)
+        found.append(_Factor(variance * correlations.passing, times, correlations.memory))
+        found.append(_Factor(variance * correlations.lasting, np.zeros(len(times), int)))
+    return found
 
 
 def total(law: PredictiveDistribution, labels: np.ndarray, draw: Sampler) -> PredictiveDistribution:
@@ -86,9 +137,9 @@ def total(law: PredictiveDistribution, labels: np.ndarray, draw: Sampler) -> Pre
     rng, n, law = np.random.default_rng(0), len(law), law._unbiased
     n_draws = int(np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_DRAWS))
     adder = sparse.csr_array((np.ones(n), (labels, np.arange(n))))
-    sums = np.empty((adder.shape[0], n_draws))
+    sums, quantiles = np.empty((adder.shape[0], n_draws)), _tabulated(law, rng)
     for part in chunks(n_draws, n // 16, least=1):
-        sums[:, part] = adder @ law._at_probits(draw(part.stop - part.start, rng))
+        sums[:, part] = adder @ quantiles(draw(part.stop - part.start, rng))
 
     values = np.quantile(sums, ndtr(_KNOTS), axis=1, method="inverted_cdf").T
     lower, upper = (sign * _tail(sign * sums, sign, law, adder, labels) for sign in (-1, 1))
@@ -149,29 +200,25 @@ def _largest_jumps(
     return np.array([np.interp(_FAR, *pair) for pair in zip(probits, grid, strict=True)])
 
 
-def _probits(
-    rows: np.ndarray,
-    size: int,
-    correlations: RowCorrelations,
-    relations: Relations,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Standard normal draws `(rows, size)` with the correlations that were measured."""
-    n = len(rows)
-    z, left = np.zeros((n, size)), 1.0
-    if relations.groups is not None:
-        shared = rng.standard_normal((relations.groups.max() + 1, size))
-        z, left = (
-            np.sqrt(correlations.group) * shared[relations.groups[rows]],
-            left - correlations.group,
-        )
-    if relations.times is not None:
-        times, which = np.unique(np.nan_to_num(relations.times[rows]), return_inverse=True)
-        walk = rng.standard_normal((len(times), size))
-        for i, kept in enumerate(np.exp(-np.diff(times) / correlations.memory)):
-            walk[i + 1] = kept * walk[i] + np.sqrt(1 - kept**2) * walk[i + 1]
-        z += np.sqrt(correlations.passing) * walk[which] + np.sqrt(
-            correlations.lasting
-        ) * rng.standard_normal(size)
-        left -= correlations.passing + correlations.lasting
-    return z + np.sqrt(max(left, 0)) * rng.standard_normal((n, size))
+def _tabulated(
+    law: PredictiveDistribution, rng: np.random.Generator
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Gives each row's quantiles at the probits of a grid that are nearest those given.
+
+    A tied value stays exact. Each row's grid is shifted at random, so rounding biases no total.
+    """
+    n, size = len(law), int(np.clip(_GRID_CELLS // len(law), *_GRID_SIZES))
+    step, shifts = 2 * _GRID_REACH / size, rng.random((n, 1), np.float32)
+    table = law._at_probits((np.arange(size) + 0.5 - shifts) * step - _GRID_REACH)
+    # Rounding adds a variance of step^2 / 12, which the draws give up first (Sheppard).
+    gain, offsets = (1 - step**2 / 12) ** 0.5 / step, shifts + np.float32(size / 2)
+    starts = size * np.arange(n)[:, None]
+
+    def quantiles(z: np.ndarray) -> np.ndarray:
+        def read(rows: slice) -> np.ndarray:
+            places = (gain * z[rows] + offsets[rows]).clip(0, size - 1).astype(int)
+            return table.take(places + starts[rows])
+
+        return by_chunks(read, n, 4 * z.shape[1], least=1)
+
+    return quantiles

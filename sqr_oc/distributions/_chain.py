@@ -31,6 +31,10 @@ class Chain(Map):
             total, v = total + step.log_slope(v), step.forward(v)
         return total
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return all(step.is_piecewise_linear for step in self.maps)
+
     def select(self, rows: Rows) -> "Chain":
         return Chain(tuple(step.select(rows) for step in self.maps))
 

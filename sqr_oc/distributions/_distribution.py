@@ -280,8 +280,9 @@ class PredictiveDistribution(Saved):
         chain, starts = self._unbiased._chain, np.broadcast_to(above, self._n_rows)
         if np.isneginf(starts).all() and (exact := chain.moments()):
             return exact[order - 1][:, 0].copy()
+        width = 300 if order == 1 and chain.is_piecewise_linear else 1000
         return by_chunks(
-            lambda rows: moment(chain.select(rows), starts[rows], order), self._n_rows, width=1000
+            lambda rows: moment(chain.select(rows), starts[rows], order), self._n_rows, width
         )
 
 

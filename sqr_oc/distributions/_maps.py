@@ -39,6 +39,11 @@ class Map(ABC):
         """The inputs at which the slope jumps: `(k,)` for all rows, or `(n, k)`."""
         return np.empty(0)
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether it is straight from each of its `kinks` to the next."""
+        return False
+
     def select(self, rows: Rows) -> "Map":
         """The map for some of the rows."""
         return self
@@ -55,6 +60,8 @@ class Affine(Map):
 
     shift: float
     scale: float
+
+    is_piecewise_linear = True
 
     def forward(self, v: np.ndarray) -> np.ndarray:
         return self.shift + self.scale * v
@@ -77,7 +84,11 @@ class PiecewiseLinear(Map):
     knots: np.ndarray
     values: np.ndarray
 
+    is_piecewise_linear = True
+
     def forward(self, v: np.ndarray) -> np.ndarray:
+        if len(self.values) == 1 and not (is_traced(v) or is_traced(self.values)):
+            return self._interpolated(v)
         piece = self._piece(v)
         share = (v - take(self.knots, piece)) / take(np.diff(self.knots), piece)
         result = _pick(self._rises(), piece)
@@ -90,7 +101,7 @@ class PiecewiseLinear(Map):
             piece = np.searchsorted(self.values[0, 1:-1], y, side)
         else:
             passed = np.less if side == "left" else np.less_equal
-            piece = passed(self.values[:, None, 1:-1], y[:, :, None]).sum(axis=2)
+            piece = passed(self.values.T[1:-1, :, None], y).sum(axis=0, dtype=np.int16)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             share = (y - _pick(self.values, piece)) / _pick(self._rises(), piece)
             # 0 / 0 means that y is the value of a flat end piece, which goes on for ever.
@@ -106,6 +117,15 @@ class PiecewiseLinear(Map):
 
     def select(self, rows: Rows) -> Map:
         return self if len(self.values) == 1 else PiecewiseLinear(self.knots, self.values[rows])
+
+    def _interpolated(self, v: np.ndarray) -> np.ndarray:
+        """`forward` for a shared map. NumPy does that in one pass, but not past the ends."""
+        knots, values = self.knots, self.values[0]
+        result = np.interp(v, knots, values)
+        for end, inner, past in (0, 1, v < knots[0]), (-1, -2, v > knots[-1]):
+            slope = (values[end] - values[inner]) / (knots[end] - knots[inner])
+            result[past] += slope * (v[past] - knots[end])
+        return result
 
     def _rises(self) -> np.ndarray:
         return self.values[:, 1:] - self.values[:, :-1]
@@ -127,7 +147,9 @@ def _pick(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
         return take(table[0], piece)
     if len(piece) == 1:
         return table[:, piece[0]]
-    return np.take_along_axis(table, piece, axis=1)
+    if is_traced(table):
+        return np.take_along_axis(table, piece, axis=1)
+    return table.take(piece + table.shape[1] * np.arange(len(table))[:, None])
 
 
 @saved_as("by_row", keeps="nothing")
@@ -150,6 +172,10 @@ class ByRow(Map):
     def kinks(self) -> np.ndarray:
         own = [one.kinks() for one in self.maps]
         return np.array([np.resize(part, max(map(len, own))) for part in own])[self.which]
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return all(one.is_piecewise_linear for one in self.maps)
 
     def select(self, rows: Rows) -> Map:
         return ByRow(self.maps, self.which[rows])
@@ -200,6 +226,8 @@ class Clip(Map):
     low: float
     high: float
 
+    is_piecewise_linear = True
+
     def forward(self, v: np.ndarray) -> np.ndarray:
         return v.clip(self.low, self.high)
 
@@ -234,6 +262,10 @@ class Mirror(Map):
 
     def kinks(self) -> np.ndarray:
         return -self.inner.kinks()
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.inner.is_piecewise_linear
 
     def select(self, rows: Rows) -> Map:
         return Mirror(self.inner.select(rows))

@@ -5,6 +5,7 @@ from contextvars import copy_context
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 from sqr_oc._support.chunks import chunks
 from sqr_oc.distributions._chain import Chain
@@ -20,6 +21,8 @@ _OUTER_SHARE = 0.01
 
 def moment(chain: Chain, above: np.ndarray, order: int) -> np.ndarray:
     """Each row's mean (order 1) or standard deviation (order 2) `above` a probit."""
+    if order == 1 and chain.is_piecewise_linear:
+        return _mean_of_lines(chain, above)
     for reach in _REACHES[:-1]:
         try:
             return copy_context().run(_without_overflow, chain, above, order, reach)
@@ -41,6 +44,18 @@ def expectation(chain: Chain, n_rows: int, f: Callable[[np.ndarray], ArrayLike])
         total += (np.asarray(f(chain.forward(z)), float) * weights).sum(axis=1)
         mass += weights.sum(axis=1)
     return total / mass
+
+
+def _mean_of_lines(chain: Chain, above: np.ndarray) -> np.ndarray:
+    """A straight piece's mean is its value at the mean of its probits, so this is exact."""
+    edges = _edges(chain, len(above), np.array([-1.0, 0.0, 1.0]) * _REACHES[0])
+    edges = np.maximum(edges, above[:, None])
+    mass = np.abs(np.diff(ndtr(-np.abs(edges))))
+    z = np.diff(np.exp(np.square(edges) / -2)) / (-np.sqrt(2 * np.pi) * mass - 1e-300)
+    y = chain.forward(z.clip(edges[:, :-1], edges[:, 1:]))
+    # Taken from the likeliest piece's value, the mean of a constant has no rounding.
+    usual = np.take_along_axis(y, mass.argmax(axis=1)[:, None], axis=1)
+    return usual[:, 0] + np.einsum("nk,nk->n", mass, y - usual) / mass.sum(axis=1)
 
 
 def _without_overflow(chain: Chain, above: np.ndarray, order: int, reach: int) -> np.ndarray:

@@ -43,5 +43,9 @@ class Spliced(Map):
     def kinks(self) -> np.ndarray:
         return side_by_side([np.minimum(self.body.kinks(), self.start), self.curve.knots])
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.body.is_piecewise_linear
+
     def select(self, rows: Rows) -> Map:
         return Spliced(self.body.select(rows), self.curve, self.threshold[rows], self.scale[rows])
