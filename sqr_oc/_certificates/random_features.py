@@ -68,11 +68,11 @@ class RandomReLUFeatures:
         z = self.standardiser.transform(cells)
         planes = z @ self._directions + self.offsets
         # A very wide table enters through its projections alone, which bounds the cost.
-        return np.hstack([z if z.shape[1] <= MAX_RELUS else planes, np.maximum(planes, 0)])
+        return np.hstack([z if z.shape[1] <= MAX_RELUS else planes, planes.clip(0, np.inf)])
 
     def projected(self, z: Any, matrix: np.ndarray) -> Any:
         """The features of standardised values times a matrix, without forming them."""
         planes, straight = z @ self._directions, len(matrix) - len(self.offsets)
         planes += self.offsets
         found = (z if straight == z.shape[1] else planes) @ matrix[:straight]
-        return found + np.maximum(planes, 0.0, out=planes) @ matrix[straight:]
+        return found + np.clip(planes, 0.0, np.inf, out=planes) @ matrix[straight:]

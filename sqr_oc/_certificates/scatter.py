@@ -19,9 +19,10 @@ class Moments:
     @classmethod
     def of(cls, features: np.ndarray) -> "Moments":
         """The moments of these rows."""
-        mean = features[0] + (features - features[0]).mean(axis=0)
-        centred = features - mean
-        return cls(len(features), mean, centred.T @ centred)
+        centred = features - features[0]
+        shift = centred.mean(axis=0)
+        centred -= shift
+        return cls(len(features), features[0] + shift, centred.T @ centred)
 
     def plus(self, other: "Moments", sign: int = 1) -> "Moments":
         """The moments with the other rows added, or with `sign=-1`, taken away (Chan et al.)."""

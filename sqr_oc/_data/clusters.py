@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from sqr_oc._data.columns import Columns
 from sqr_oc._data.scaling import LINEAR_REACH
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.forest import PilotForest
 
 # At this ICC, a 90% interval for known clusters covers 86% of the rows of new ones.
 _LEAST_ICC = 0.2
@@ -274,11 +274,9 @@ class _Search:
             known = counts[codes[held]].astype(bool).mean() > 0.5
             features += [(sums / (counts[:, None] + 3))[codes]] * bool(known)
         X = np.hstack(features)
-        forest = ExtraTreesRegressor(
-            _TREES, min_samples_leaf=3, max_features=min(X.shape[1], 20), random_state=0
-        )
-        forest.fit(X[train], left[train] if left.shape[1] > 1 else left[train, 0])
-        return left[held] - forest.predict(X[held]).reshape(len(held), -1)
+        settings = {"min_samples_leaf": 3, "max_features": min(X.shape[1], 20)}
+        forest = PilotForest.fit(X[train], left[train], _TREES, **settings)
+        return left[held] - forest.predict(X[held])
 
 
 def _best(correlations: dict[int, float]) -> int | None:

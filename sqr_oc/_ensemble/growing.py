@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.tree import ExtraTreeRegressor
 
 from sqr_oc._data.copies import content_keys
 from sqr_oc._ensemble.trees import Boosted, Forest, Tree, Trees
 from sqr_oc._features.rows import Rows
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.forest import extra_tree
 from sqr_oc._support.masking import FEWEST_ROWS, secret_rng, stand_ins
 from sqr_oc._support.schedule import Schedule
 
@@ -121,14 +121,14 @@ class Grower:
         X = np.asfortranarray(self._rotated(self.X[own]))
         y = self.rows.targets().take((self.index[own], 0)).jittered(rng).clip(-6, 6)
 
+        settings = {
+            "min_samples_leaf": max(self.fewest_rows, 1 + (len(own) > _FOREST_ROWS)),
+            "max_features": min(max(round(0.6 * X.shape[1]), 8), X.shape[1], _FEATURES_A_BRANCH),
+        }
+
         def grown(seed: int) -> Any:
             self.schedule.check()
-            tree = ExtraTreeRegressor(
-                min_samples_leaf=max(self.fewest_rows, 1 + (len(own) > _FOREST_ROWS)),
-                max_features=min(max(round(0.6 * X.shape[1]), 8), X.shape[1], _FEATURES_A_BRANCH),
-                random_state=seed,
-            )
-            return tree.fit(X, y, weights, check_input=False).tree_
+            return extra_tree(X, y, weights, random_state=seed, **settings)
 
         return [*self.schedule.map(grown, zip(rng.integers(2**31 - 1, size=len(numbers))))]
 

@@ -9,11 +9,11 @@ each row gets the slope that a small forest expects of it, without having seen i
 from dataclasses import replace
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from sqr_oc._data.splits import Splits
 from sqr_oc._features.rows import Rows
 from sqr_oc._support.chunks import by_chunks, sample_rows
+from sqr_oc._support.forest import PilotForest
 
 # The weight is (slope + floor) ** power, for slopes with a mean of 1 and capped at a quantile.
 # Powers of 0.4, 0.7 and 1 were tried on 16 long-tailed tables, where this one saves 2% of CRPS. A
@@ -50,14 +50,12 @@ def _cross_fitted(
 ) -> np.ndarray:
     """What a forest of the other half of the units predicts for each row."""
     used = np.flatnonzero(rows.encoder.unbinned)
-    forest = ExtraTreesRegressor(
-        _TREES, min_samples_leaf=_LEAF, max_features=min(len(used), _FEATURES), random_state=0
-    )
+    settings = {"min_samples_leaf": _LEAF, "max_features": min(len(used), _FEATURES)}
 
     def read(index: np.ndarray) -> np.ndarray:
         return rows.features(index, np.float32)[:, used]
 
-    def predicted(index: np.ndarray) -> np.ndarray:
+    def predicted(forest: PilotForest, index: np.ndarray) -> np.ndarray:
         width = len(rows.encoder.gates)
         return by_chunks(lambda part: forest.predict(read(index[part])), len(index), width, 2000)
 
@@ -66,6 +64,6 @@ def _cross_fitted(
         train = np.flatnonzero(~half & splits.learned)
         if len(train) and half.any():
             train = train[sample_rows(len(train), _MOST_ROWS, rng)]
-            forest.fit(read(train), y[train])
-            found[half] = predicted(np.flatnonzero(half))
+            forest = PilotForest.fit(read(train), y[train], _TREES, **settings)
+            found[half] = predicted(forest, np.flatnonzero(half))[:, 0]
     return found

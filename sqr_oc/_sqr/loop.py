@@ -84,7 +84,7 @@ def run(
             waited < _PATIENCE or done < _LEAST_STEPS or settings.patient
         ):
             # Noisy tables peak early, so the checks start close together.
-            stop = min(steps, done + max(10, min(done // 5, steps // 30)))
+            stop = min(steps, done + max(10, min(done // 5, max(steps // 30, 21))))
             sums, totals, started = [], [], time.monotonic()
             for step in range(done, stop):
                 batch = next(batches)

@@ -28,7 +28,8 @@ def secret_rng(values: np.ndarray) -> np.random.Generator:
     table = table[:, :_MOST_COLUMNS] - np.median(table[:, :_MOST_COLUMNS], axis=0)
     rows = np.arctan(table / (np.abs(table).mean(axis=0) + 1e-300))
     rows = rows @ np.cos(np.arange(rows.shape[1])) / np.sqrt(rows.shape[1] or 1)
-    sums = np.cos(np.outer(np.arange(5, 45, 5), rows) + 1).sum(axis=1) / np.sqrt(len(rows))
+    waves = np.cos(np.outer(np.arange(5, 45, 5), rows) + 1, dtype=np.float32)
+    sums = waves.sum(axis=1, dtype=float) / np.sqrt(len(rows))
     return np.random.default_rng(np.floor(100 * sums + 0.382).astype(np.int64).view(np.uint64))
 
 

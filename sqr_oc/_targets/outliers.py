@@ -8,11 +8,11 @@ their own, and the model learns the rest.
 from dataclasses import replace
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from sqr_oc._data.dataset import Contamination, Dataset
 from sqr_oc._data.keys import row_keys
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.forest import PilotForest
 
 _FEWEST, _FEWEST_ORDINARY = 5, 20
 # The fence is this many times as far from the median as this quantile of the values above that.
@@ -60,12 +60,9 @@ def _is_predictable(flags: np.ndarray, cells: np.ndarray, rng: np.random.Generat
     """Whether a forest of half the rows expects the flagged ones among the others."""
     rows = rng.permutation(sample_rows(len(flags), max(_ROWS, int(30 / flags.mean())), rng))
     X = np.nan_to_num(np.asarray(cells[rows, :_COLUMNS], float)).clip(-1e30, 1e30)
-    forest, y, chances = (
-        ExtraTreesRegressor(10, min_samples_leaf=2, random_state=0),
-        flags[rows],
-        [],
-    )
+    y, chances = flags[rows], []
     for half in (np.cumsum(y) % 2 == side for side in (0, 1)):
         if (y & ~half).any() and half.any():
-            chances += [*forest.fit(X[half], y[half]).predict(X[y & ~half])]
+            forest = PilotForest.fit(X[half], y[half], 10, min_samples_leaf=2)
+            chances += [*forest.predict(X[y & ~half])[:, 0]]
     return bool(chances) and bool(np.median(chances) > _PREDICTABLE)

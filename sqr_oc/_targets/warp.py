@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.preprocessing import OneHotEncoder
 
 from sqr_oc._defaults import WARP_TOLERANCE, WARP_TRIMMED
 from sqr_oc._support.chunks import sample_rows
+from sqr_oc._support.forest import PilotForest
 from sqr_oc._targets.lifetimes import ScoreWarp, score_warp
 
-_ROWS, _COLUMNS = 2000, 100  # these keep the choice to a few hundredths of a fit's time
+_ROWS, _COLUMNS, _TREES = 2000, 100, 8  # these keep the choice to a few hundredths of a fit
 _FEWEST, _FEWEST_TO_TRANSFORM = (
     50,
     15,
@@ -165,16 +164,13 @@ def _by_survival(
 def _smoother(y: np.ndarray, cells: np.ndarray) -> sparse.csr_array:
     """Row i averages the rows of the other half that share its leaves in a small forest."""
     X, ranks = rankdata(np.nan_to_num(cells, nan=-np.inf), axis=0), rankdata(y)
-    forest = ExtraTreesRegressor(8, min_samples_leaf=3, random_state=0)
-    total = sparse.csr_array((len(y), len(y)))
+    total, starts = sparse.csr_array((len(y), len(y))), _TREES * np.arange(len(y) + 1)
     for learned in (np.arange(len(y)) % 2 == half for half in (0, 1)):
-        leaves = forest.fit(X[learned], ranks[learned]).apply(X)
-        within = OneHotEncoder().set_output(transform="default").fit_transform(leaves)
-        sizes = within.T @ learned.astype(float)
-        total += (
-            within.multiply(~learned[:, None] / 8)
-            @ within.multiply(learned[:, None]).multiply(1 / sizes).T
-        )
+        forest = PilotForest.fit(X[learned], ranks[learned], _TREES, min_samples_leaf=3)
+        leaves, own = forest.leaves(X).ravel(), learned.repeat(_TREES)
+        shares = own / np.bincount(leaves, own)[leaves]
+        asking, giving = (sparse.csr_array((w, leaves, starts)) for w in (~own / _TREES, shares))
+        total += asking @ giving.T
     return total
 
 

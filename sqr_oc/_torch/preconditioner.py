@@ -61,5 +61,4 @@ def _damped_inverse(grams: Tensor, damping: float) -> Tensor:
     identity = torch.eye(grams.shape[1], dtype=grams.dtype, device=grams.device)
     # This form does not raise on NaN, which the training loop reports as divergence.
     factor, _ = torch.linalg.cholesky_ex(grams / means[:, None, None] + damping * identity)
-    half = torch.linalg.solve_triangular(factor, identity, upper=False)
-    return torch.bmm(half.mT, half)
+    return torch.cholesky_inverse(factor)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import solve
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
 from sqr_oc._persistence import saved_as
@@ -73,10 +73,8 @@ def ridge_by_folds(
 
     The penalties are averaged by their held-out error, as if each cluster were one observation.
     """
-    parts = [
-        (design[folds == i], (design.T * weights)[:, folds == i], y[folds == i])
-        for i in range(FOLDS)
-    ]
+    flags = [folds == i for i in range(FOLDS)]
+    parts = [(X := design[own], X.T * weights[own], y[own]) for own in flags]
     grams = np.array([*(weighted @ X for X, weighted, _ in parts), np.zeros((len(curved),) * 2)])
     products = np.array([*(weighted @ z for _, weighted, z in parts), 0 * design[:1].T @ y[:1]])
     grams, products = grams.sum(axis=0) - grams, products.sum(axis=0) - products
@@ -85,12 +83,18 @@ def ridge_by_folds(
         penalty = np.diag(np.r_[1e-6, np.where(curved, second, first)[1:]] * weights.sum())
         precisions.append(grams[-1] + penalty)
         pairs = zip(grams, products, strict=True)
-        fits.append([solve(A + penalty, b, assume_a="pos", check_finite=False) for A, b in pairs])
+        fits.append([_solved(A + penalty, b) for A, b in pairs])
         errors = (np.square(z - X @ fit) for (X, _, z), fit in zip(parts, fits[-1], strict=False))
-        losses.append(sum(weights[folds == i] @ one.sum(axis=1) for i, one in enumerate(errors)))
+        losses.append(sum(weights[flags[i]] @ one.sum(axis=1) for i, one in enumerate(errors)))
     shares = softmax(-n_clusters / 2 * np.log(np.add(losses, 1e-300)))
     covariances = shares[shares > 0.01], np.linalg.inv(np.array(precisions)[shares > 0.01])
     return Ridge(np.tensordot(shares, fits, 1), np.tensordot(*covariances, 1))
+
+
+def _solved(A: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For a positive definite A, which this overwrites."""
+    factor = cho_factor(A.T, lower=True, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, b, check_finite=False)
 
 
 class Components(NamedTuple):
