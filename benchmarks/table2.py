@@ -7,63 +7,78 @@ from pathlib import Path
 import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
-from sklearn.preprocessing import normalize
+from torch import Tensor, nn
 
 from benchmarks.common import activations, images
 from benchmarks.common.activations import PAPER_SPLIT, SPLITS, Task
 from benchmarks.common.records import Records, parser, show
 from sqr_oc import OrthonormalCertificateDetector
 
-LAST = ("features",)
+LAST, TWO = ("features",), ("stage3", "features")
 PAPER_RECIPE = {"method": "trained", "loss": "cross_entropy", "n_certificates": 100}
-# name: (layers, settings). The first was chosen on the two splits that are not the paper's.
+PER_CLASS = {"normalize": True, "per_class": True}
+# name: (layers, settings). The first, and the epochs, were chosen on splits 1 and 2.
 OURS = {
-    "OCs, ReLU features": (LAST, {"featurizer": "auto", "per_class": True}),
-    "OCs, per class": (LAST, {"per_class": True}),
-    "OCs, two layers": (("stage3", "features"), {"normalize": True, "per_class": True}),
+    "OCs and entropy": (TWO, PER_CLASS | {"entropy": True}),
+    "OCs, two layers": (TWO, PER_CLASS),
+    "OCs, per class": (LAST, PER_CLASS),
     "OCs, whitened": (LAST, {"normalize": True}),
     "OCs, bottom 100": (LAST, {"method": "bottom"}),
     "OCs, paper's recipe": (LAST, PAPER_RECIPE),
     "OCs, unregularised": (LAST, PAPER_RECIPE | {"penalty": 0}),
 }
+EPOCHS = {"mnist": 3, "fashion": 15, "cifar10": 15, "svhn": 15}
 prepare = cache(activations.prepare)
 
 
-def certify(method: str, task: Task, test: dict[str, np.ndarray]) -> np.ndarray:
-    """The detector's decisions on cached activations, joined as it joins a module's layers."""
+class Replay(nn.ModuleDict):
+    """Stands in for the network: its input is the cached activations, side by side."""
+
+    def __init__(self, like: dict[str, np.ndarray]) -> None:
+        super().__init__({name: nn.Identity() for name in like})
+        self.widths = [rows.shape[1] for rows in like.values()]
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = zip(self.values(), x.split(self.widths, dim=1), strict=True)
+        return [layer(part) for layer, part in parts][-1]
+
+
+def certify(method: str, task: Task, *parts: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """The detector's decisions on each part's rows."""
     layers, settings = OURS[method]
-    # The random ReLU features, too, are made from rows of unit length.
-    scale = normalize if {"normalize", "featurizer"} & set(settings) else np.asarray
-    train, rows = (np.hstack([scale(part[name]) for name in layers]) for part in (task.train, test))
+    train, held, *asked = (np.hstack([*p.values()]) for p in (task.train, task.validation, *parts))
     detector = OrthonormalCertificateDetector(
-        "passthrough", store_rows=True, random_state=0
-    ).set_params(**settings)
-    return detector.fit(train, task.labels).decision_function(rows)
+        Replay(task.train), layer=layers, random_state=0, **settings
+    )
+    detector.fit(train, task.labels, X_val=held if detector.entropy else None)
+    return [detector.decision_function(rows) for rows in asked]
 
 
-def measure(data_dir: Path, results: Path, data: str, split: int, method: str) -> dict[str, float]:
-    task = prepare(data, SPLITS[split], data_dir, results)
+def measure(
+    data_dir: Path, results: Path, data: str, split: int, epochs: int, method: str
+) -> dict[str, float]:
+    task = prepare(data, SPLITS[split], epochs, data_dir, results)
+    found = {"accuracy": task.accuracy}
     if method in OURS:
-        scores = -certify(method, task, task.test)
+        scores = -certify(method, task, task.test)[0]
+        found["false_alarms"] = np.mean(scores[~task.outside] > 0)
     else:
         from benchmarks.rivals.detectors import RIVALS
 
         torch.manual_seed(0)
         with warnings.catch_warnings(action="ignore"):
             scores = RIVALS[method](task)
-    return {"auc": roc_auc_score(task.outside, scores), "accuracy": task.accuracy}
+    return found | {"auc": roc_auc_score(task.outside, scores)}
 
 
-def reject_fashion(data_dir: Path, results: Path) -> None:
-    task = prepare("mnist", PAPER_SPLIT, data_dir, results)
-    path = Path(activations.cache_stem("mnist", PAPER_SPLIT, results) + "-fashion.npz")
+def reject_fashion(data_dir: Path, results: Path, epochs: int) -> None:
+    task = prepare("mnist", PAPER_SPLIT, epochs, data_dir, results)
+    path = Path(activations.cache_stem("mnist", PAPER_SPLIT, epochs, results) + "-fashion.npz")
     clothes, _ = activations.load_pixels("fashion", data_dir, "test")
-    other = activations.activations(task.network, clothes, path)
-    rejected, alarms = (certify("OCs, per class", task, rows) < 0 for rows in (other, task.test))
-    print(
-        f"\nThe MNIST network rejects {rejected.mean():.2%} of Fashion-MNIST, "
-        f"and {alarms[~task.outside].mean():.2%} of its own classes' test images."
+    [decisions] = certify(
+        next(iter(OURS)), task, activations.activations(task.network, clothes, path)
     )
+    print(f"\nThe MNIST network's detector rejects {np.mean(decisions < 0):.2%} of Fashion-MNIST.")
 
 
 def main() -> None:
@@ -71,6 +86,7 @@ def main() -> None:
     options.add_argument("--data", nargs="+", choices=images.READERS, default=["mnist", "fashion"])
     options.add_argument("--no-rivals", action="store_true", help="needs no pytorch-ood or PyOD")
     options.add_argument("--splits", nargs="+", type=int, default=range(len(SPLITS)))
+    options.add_argument("--epochs", type=int, help="in place of each data set's own")
     args = options.parse_args()
     torch.set_num_threads(args.threads)
     methods = list(OURS)
@@ -83,15 +99,17 @@ def main() -> None:
     for data in args.data:
         for split in args.splits:
             for method in methods:
-                records.run(run, data=data, split=split, method=method)
+                epochs = args.epochs or EPOCHS[data]
+                records.run(run, data=data, split=split, epochs=epochs, method=method)
     runs = records.frame()
     show(
         "ROC AUC; split 0 is the paper's",
         runs.pivot_table("auc", "method", ["data", "split"], sort=False),
     )
+    show("False alarms at 5%", runs.pivot_table("false_alarms", "method", "data", sort=False))
     show("Accuracy on the five classes", runs.pivot_table("accuracy", "data", "split"))
     if {"mnist", "fashion"} <= set(args.data):
-        reject_fashion(args.data_dir, args.results)
+        reject_fashion(args.data_dir, args.results, args.epochs or EPOCHS["mnist"])
 
 
 if __name__ == "__main__":

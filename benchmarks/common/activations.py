@@ -12,8 +12,6 @@ from benchmarks.common import classifier, images
 LAYERS = ("stage3", "features")
 PAPER_SPLIT = (4, 1, 7, 5, 3)
 SPLITS = (PAPER_SPLIT, (0, 2, 5, 8, 9), (1, 3, 6, 7, 8))
-# The epochs on the paper's split, and on the other two.
-EPOCHS = {"mnist": (3, 2), "fashion": (44, 5), "cifar10": (44, 5), "svhn": (14, 5)}
 
 
 @dataclass
@@ -26,6 +24,7 @@ class Task:
     test: dict[str, np.ndarray]
     test_images: Tensor
     outside: np.ndarray
+    validation: dict[str, np.ndarray]  # in-domain rows that are in neither part
     accuracy: float
 
 
@@ -50,22 +49,24 @@ def load_pixels(name: str, data_dir: Path, part: str) -> tuple[Tensor, np.ndarra
     return torch.from_numpy(pixels) / 255, labels
 
 
-def cache_stem(name: str, split: tuple[int, ...], results: Path) -> str:
-    epochs = EPOCHS[name][split != PAPER_SPLIT]
+def cache_stem(name: str, split: tuple[int, ...], epochs: int, results: Path) -> str:
     return str(results / "images" / f"{name}-{''.join(map(str, split))}-{epochs}")
 
 
-def prepare(name: str, split: tuple[int, ...], data_dir: Path, results: Path) -> Task:
+def prepare(name: str, split: tuple[int, ...], epochs: int, data_dir: Path, results: Path) -> Task:
     """Train the network and run it, or read both from the cache."""
     (pixels, labels), (test, test_labels) = (
         load_pixels(name, data_dir, p) for p in ("train", "test")
     )
     inside, outside = np.isin(labels, split), ~np.isin(test_labels, split)
     pixels, labels = pixels[inside], np.searchsorted(sorted(split), labels[inside])
-    stem, epochs = cache_stem(name, split, results), EPOCHS[name][split != PAPER_SPLIT]
-    flip = name in ("fashion", "cifar10")
+    stem, flip = cache_stem(name, split, epochs, results), name in ("fashion", "cifar10")
     network = classifier.trained(Path(f"{stem}.pt"), pixels, torch.tensor(labels), epochs, flip)
     on_train = activations(network, pixels, Path(f"{stem}-train.npz"))
     on_test = activations(network, test, Path(f"{stem}-test.npz"))
     right = np.array(sorted(split))[on_test["logits"].argmax(axis=1)] == test_labels
-    return Task(network, on_train, labels, on_test, test, outside, right[~outside].mean())
+    held = np.zeros(len(test), bool)
+    held[np.flatnonzero(~outside)[4::5]] = True
+    rest, validation = ({k: rows[own] for k, rows in on_test.items()} for own in (~held, held))
+    accuracy = right[~outside].mean()
+    return Task(network, on_train, labels, rest, test[~held], outside[~held], validation, accuracy)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-DEEP_EPOCHS = 20
+_HAS_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
 
 
 def _convolution(inputs: int, outputs: int, pool: bool = False) -> nn.Sequential:
@@ -32,26 +32,6 @@ class _Stage(nn.Module):
         return x + self.residual(x)
 
 
-class _PreActivated(nn.Module):
-    """A pre-activation residual block (He et al., 2016). A wider one halves the image."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = 1 + (outputs > inputs)
-        self.activate = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU())
-        self.residual = nn.Sequential(
-            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-            nn.ReLU(),
-            nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
-        )
-        self.project = nn.Conv2d(inputs, outputs, 1, stride, bias=False) if stride > 1 else None
-
-    def forward(self, x: Tensor) -> Tensor:
-        active = self.activate(x)
-        return (self.project(active) if self.project else x) + self.residual(active)
-
-
 class _Mirror(nn.Module):
     """Outside training, follow the images with their mirror images."""
 
@@ -71,17 +51,9 @@ class _Pool(nn.Module):
         return x.unflatten(0, (views, -1)).mean((0, 3, 4))
 
 
-def network(channels: int, classes: int, flip: bool, deep: bool) -> nn.Sequential:
+def network(channels: int, classes: int, flip: bool) -> nn.Sequential:
     """A residual network. `features` is its last layer before the dropout and logits."""
-    if deep:
-        stages = [
-            nn.Sequential(nn.Conv2d(channels, 32, 3, padding=1), _PreActivated(32, 64)),
-            _PreActivated(64, 64),
-            nn.Sequential(_PreActivated(64, 128), _PreActivated(128, 128)),
-            nn.Sequential(_PreActivated(128, 256), nn.BatchNorm2d(256), nn.ReLU()),
-        ]
-    else:
-        stages = [_Stage(channels, 32), _Stage(32, 64), _Stage(64, 128), _convolution(128, 256)]
+    stages = [_Stage(channels, 32), _Stage(32, 64), _Stage(64, 128), _convolution(128, 256)]
     layers = OrderedDict(
         mirror=_Mirror() if flip else nn.Identity(),
         **dict(zip(("stage1", "stage2", "stage3", "top"), stages, strict=True)),
@@ -92,32 +64,24 @@ def network(channels: int, classes: int, flip: bool, deep: bool) -> nn.Sequentia
     return nn.Sequential(layers).to(memory_format=torch.channels_last)
 
 
-def _augment(images: Tensor, flip: bool, deep: bool) -> Tensor:
-    """Shift the batch and mirror half of it. For a deep network, blank a square of each image."""
-    count, _, height, width = images.shape
-    reach = 3 if deep else 2
-    top, left = torch.randint(2 * reach + 1, (2,)).tolist()
-    images = F.pad(images, (reach,) * 4)[:, :, top : top + height, left : left + width]
+def _augment(images: Tensor, flip: bool) -> Tensor:
+    """Shift the batch by up to two pixels, and mirror half of it."""
+    height, width = images.shape[2:]
+    top, left = torch.randint(5, (2,)).tolist()
+    images = F.pad(images, (2,) * 4)[:, :, top : top + height, left : left + width]
     if flip:
         images[::2] = images[::2].flip(3)
-    if deep:
-        rows, columns = (
-            (torch.arange(size) - torch.randint(size, (count, 1))).abs() <= 4
-            for size in (height, width)
-        )
-        images = images.masked_fill((rows[:, :, None] & columns[:, None])[:, None], 0.5)
     return images.contiguous(memory_format=torch.channels_last)
 
 
 def trained(path: Path, images: Tensor, labels: Tensor, epochs: int, flip: bool) -> nn.Sequential:
     """Fit `network` with one cycle of SGD. Each epoch is saved at `path`, and resumed from there.
 
-    From `DEEP_EPOCHS` on the network is the deep one. It trains in float32, as bfloat16 takes
-    14 times as long on a CPU that has no instructions for it.
+    It trains in bfloat16 only on a CPU that has instructions for it. That saves a third of the
+    time there, and takes 14 times as long elsewhere.
     """
     torch.manual_seed(0)
-    deep = epochs >= DEEP_EPOCHS
-    model = network(images.shape[1], int(labels.max()) + 1, flip, deep)
+    model = network(images.shape[1], int(labels.max()) + 1, flip)
     optimiser = torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, nesterov=True)
     orders = [torch.randperm(len(images)).split(128) for _ in range(epochs)]
     steps = sum(map(len, orders))
@@ -132,7 +96,9 @@ def trained(path: Path, images: Tensor, labels: Tensor, epochs: int, flip: bool)
     for epoch in range(done, epochs):
         for rows in orders[epoch]:
             optimiser.zero_grad()
-            F.cross_entropy(model(_augment(images[rows], flip, deep)), labels[rows]).backward()
+            with torch.autocast("cpu", enabled=_HAS_BFLOAT16):
+                loss = F.cross_entropy(model(_augment(images[rows], flip)), labels[rows])
+            loss.backward()
             optimiser.step()
             schedule.step()
         saved = epoch + 1, torch.get_rng_state(), [part.state_dict() for part in parts]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,11 @@ from torch.jit import ScriptModule
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
 from sqr_oc._certificates.block import Block
+from sqr_oc._certificates.entropy import entropy_of
 from sqr_oc._certificates.features import Featurizer, unit_rows
 from sqr_oc._persistence import saved_as
+
+_FIRST_ROWS = 64
 
 
 @saved_as("module_featurizer", keeps="nothing")
@@ -50,7 +53,7 @@ class ModuleFeaturizer(Featurizer):
             raise ValueError("The module's weights changed after the detector's fit. Fit it again.")
         empty = True
         for inputs, labels in self._inputs(table):
-            block = Block.of(self._features(inputs), inputs.detach().cpu().double().numpy())
+            block = self._block(inputs)
             if labelled and labels is None:
                 raise ValueError("per_class=True needs y, or a DataLoader that yields labels.")
             yield (
@@ -96,7 +99,11 @@ class ModuleFeaturizer(Featurizer):
                 part = rows[start : start + self.batch_size]
                 yield part if isinstance(part, Tensor) else torch.from_numpy(part.copy()), None
 
-    def _features(self, inputs: Tensor) -> np.ndarray:
+    def _block(self, inputs: Tensor) -> Block:
+        return Block.of(self._run(inputs)[0], inputs.detach().cpu().double().numpy())
+
+    def _run(self, inputs: Tensor) -> tuple[np.ndarray, Any]:
+        """The features, and the module's output."""
         found: dict[str, list[np.ndarray]] = {name: [] for name in self.layers}
         tensors = chain(self.module.parameters(), self.module.buffers(), [inputs])
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), inputs)
@@ -123,11 +130,10 @@ class ModuleFeaturizer(Featurizer):
                 raise ValueError(
                     f"The layer {name!r} gave no output with one row an input. Choose another."
                 )
-        return np.hstack([output for outputs in found.values() for output in outputs])
+        return np.hstack([one for outputs in found.values() for one in outputs]), output
 
     def _pool(self, output: Any) -> np.ndarray:
-        while not isinstance(output, Tensor):
-            output = next(iter(output.values() if isinstance(output, Mapping) else output))
+        output = _first_tensor(output)
         if output.ndim == 3 and not any(map(_is_conv1d, self.module.modules())):
             output = output.mT  # tokens come before width, except in a 1-D convolution
         output = (
@@ -135,6 +141,42 @@ class ModuleFeaturizer(Featurizer):
         )
         features = output.cpu().double().numpy().copy()
         return unit_rows(features) if self.normalize else features
+
+
+@saved_as("classifier_featurizer", keeps="nothing")
+@dataclass
+class ClassifierFeaturizer(ModuleFeaturizer):
+    """The same, with the entropy of the classes that the module gives."""
+
+    gives_probabilities: bool  # or else logits, of which log probabilities are a case
+
+    @classmethod
+    def around(cls, plain: ModuleFeaturizer, table: Any) -> "ClassifierFeaturizer":
+        """The module's answers for the first rows show which of the two it gives."""
+        first = islice(plain._inputs(table), -(-_FIRST_ROWS // plain.batch_size))
+        outputs = np.vstack([_classes(plain._run(inputs)[1]) for inputs, _ in first])
+        return cls(**vars(plain), gives_probabilities=bool(((outputs >= 0) & (outputs <= 1)).all()))
+
+    def _block(self, inputs: Tensor) -> Block:
+        features, output = self._run(inputs)
+        block = Block.of(features, inputs.detach().cpu().double().numpy())
+        return block._replace(entropy=entropy_of(_classes(output), self.gives_probabilities))
+
+
+def _classes(output: Any) -> np.ndarray:
+    found = _first_tensor(output)
+    if found.shape[2:].numel() > 1 or not (found.is_floating_point() and found.isfinite().all()):
+        raise ValueError(
+            "entropy=True needs a module whose output is finite logits or probabilities, of shape "
+            f"(rows, classes); it gave {found.dtype} of shape {tuple(found.shape)}."
+        )
+    return found.reshape(len(found), -1).cpu().double().numpy()
+
+
+def _first_tensor(output: Any) -> Tensor:
+    while not isinstance(output, Tensor):
+        output = next(iter(output.values() if isinstance(output, Mapping) else output))
+    return output
 
 
 def _is_conv1d(part: nn.Module) -> bool:

@@ -26,6 +26,7 @@ class Block(NamedTuple):
     remoteness: np.ndarray  # a part of its score that owes nothing to the certificates
     labels: np.ndarray
     stand_ins: np.ndarray  # (rows, k, features): what is certified in each row's place, if k > 0
+    entropy: np.ndarray  # of a classifier's answer, or 0
 
     @classmethod
     def of(
@@ -40,9 +41,9 @@ class Block(NamedTuple):
         zeros = np.zeros(len(features), int)
         none = np.empty((len(features), 0, features.shape[1]))
         if standardiser is None:
-            return cls(features, _hash_rows(source), zeros, zeros, zeros, none)
+            return cls(features, _hash_rows(source), zeros, zeros, zeros, none, zeros)
         novelty, remoteness = standardiser.novelty(source), standardiser.remoteness(source)
-        return cls(features, _hash_rows(source), novelty, remoteness, zeros, none)
+        return cls(features, _hash_rows(source), novelty, remoteness, zeros, none, zeros)
 
     @classmethod
     def join(cls, blocks: Iterable["Block"]) -> "Block":
@@ -111,8 +112,9 @@ class Reservoir:
     def add(self, block: Block) -> None:
         """Offer these rows to the sample."""
         draws = self._rng.random(len(block.keys))
-        self._blocks.append(block.take(draws < self._cut))
-        self._draws = np.r_[self._draws, draws[draws < self._cut]]
+        kept = draws < self._cut
+        self._blocks.append(block if kept.all() else block.take(kept))
+        self._draws = np.r_[self._draws, draws[kept]]
         if len(self._draws) > 1.5 * self._size:
             self._blocks = [self.sample()]
             self._draws = np.sort(self._draws)[: self._size]
@@ -120,7 +122,17 @@ class Reservoir:
 
     def sample(self) -> Block:
         """The sample, in random order."""
-        return Block.join(self._blocks).take(np.argsort(self._draws)[: self._size])
+        places = np.argsort(np.argsort(self._draws))
+        size, ends = min(self._size, len(places)), np.cumsum([len(b.keys) for b in self._blocks])
+        fields = []
+        # The blocks are large, so each row is copied once, to its place or to one spare place.
+        for parts in zip(*self._blocks, strict=True):
+            like = np.concatenate([part[:0] for part in parts])
+            field = np.empty((size + 1, *like.shape[1:]), like.dtype)
+            for part, own in zip(parts, np.split(places.clip(max=size), ends[:-1]), strict=True):
+                field[own] = part
+            fields.append(field[:size])
+        return Block(*fields)
 
 
 def out_of_their_span(blocks: Iterable[Block]) -> Iterator[Block]:

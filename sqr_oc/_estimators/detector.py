@@ -69,6 +69,9 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator, Detecting):
         gradient, and "nonlinear" trains certificates with a hidden layer.
     per_class : bool, default=False
         Fit certificates to each class of y, and give a row its lowest score.
+    entropy : bool, default=False
+        For a torch classifier, add the log entropy of its classes to the log score, each over its
+        standard deviation. `fit` then needs `X_val`: rows that the classifier was not trained on.
     n_certificates : int, optional
         How many, for all methods but "whitened". The default is half the features, up to 100.
     loss : {"squared", "absolute", "cross_entropy"}, default="squared"
@@ -127,6 +130,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator, Detecting):
         layer: str | Sequence[str] | None = None,
         method: str = "whitened",
         per_class: bool = False,
+        entropy: bool = False,
         n_certificates: int | None = None,
         loss: str = "squared",
         penalty: float = 1.0,
@@ -145,6 +149,7 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator, Detecting):
         self.layer = layer
         self.method = method
         self.per_class = per_class
+        self.entropy = entropy
         self.n_certificates = n_certificates
         self.loss = loss
         self.penalty = penalty
@@ -346,8 +351,11 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator, Detecting):
             A probability for each t.
         """
         forms = [one.form for one in self._check_fitted()._certifier.classes]
-        if self._method != "bottom" or len(forms) > 1 or not isinstance(forms[0], LinearForm):
-            raise ValueError("Theorem 1 holds for method='bottom' with per_class=False only.")
+        plain = self._method == "bottom" and type(self._certifier) is Certifier
+        if not plain or len(forms) > 1 or not isinstance(forms[0], LinearForm):
+            raise ValueError(
+                "Theorem 1 holds for method='bottom' with per_class=False and entropy=False only."
+            )
         return forms[0].tail_bound(np.asarray(t, float), covariance)
 
     @property
@@ -374,6 +382,10 @@ class OrthonormalCertificateDetector(OutlierMixin, Estimator, Detecting):
             ),
             "method": rules.one_of(*CLOSED_FORMS, "trained", "nonlinear"),
             "per_class": rules.FLAG,
+            "entropy": rules.Rule(
+                lambda flag: rules.FLAG.accepts(flag) and (is_module or not flag),
+                "False, or True when featurizer is a torch classifier",
+            ),
             "n_certificates": rules.Rule(
                 lambda k: k is None, "None with method='whitened', which keeps every direction"
             )

@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 
 from sqr_oc._certificates import fitting
 from sqr_oc._certificates.block import Block, Sketch, out_of_their_span
+from sqr_oc._certificates.entropy import EntropyCertifier
 from sqr_oc._certificates.features import (
     Featurizer,
     Passthrough,
@@ -62,6 +63,12 @@ def fit(detector: Any, X: Any, y: Any, *, batch: bool = False, **given: Any) -> 
     seed, kind = draw_seed(detector.random_state), str(kind_of(detector.featurizer))
     rng, groups = np.random.default_rng(seed), given.get("groups")
     parts = [X] if given.get("X_val") is None else [X, given["X_val"]]
+    if detector.entropy and len(parts) == 1:
+        raise ValueError(
+            "entropy=True needs X_val: usual rows that the classifier was not trained on. It is "
+            "surer of its own training rows, so a threshold from those would raise too many false "
+            "alarms. Call fit(X, y, X_val=...)."
+        )
     time_column, cv = _fit_inner(detector, kind, X, y, **given)
     columns, cells = _read_table(detector, kind, parts, time_column, rng)
     if columns is None and (groups is not None or cv is not None or len(parts) > 1):
@@ -223,9 +230,11 @@ def _features(
     elif columns and kind == "passthrough":
         featurizer = Passthrough.of(columns)
     elif kind == "module":
-        from sqr_oc._certificates.activations import ModuleFeaturizer
+        from sqr_oc._certificates.activations import ClassifierFeaturizer, ModuleFeaturizer
 
         featurizer = ModuleFeaturizer.of(inner, detector.layer, normalize, int(detector.batch_size))
+        if detector.entropy:
+            featurizer = ClassifierFeaturizer.around(featurizer, table)
     elif kind == "regressor":
         featurizer = HiddenLayers.of(inner)
     else:
@@ -274,7 +283,7 @@ def _validated_by_splits(
     standardiser = None if len(given) else features.featurizer.standardiser
     table = (standardiser, plan.cells) if standardiser else None
     found = held_out_scores(Block.join(blocks), rows, plan.splits, certify, table)
-    return Certifier.validated_on(fitted.classes, found)
+    return (EntropyCertifier if detector.entropy else Certifier).validated_on(fitted.classes, found)
 
 
 def _count(detector: Any, width: int) -> int:

@@ -42,7 +42,9 @@ class Registration(NamedTuple):
 PARTS: dict[str, Registration] = {}
 _TAGS: dict[type, str] = {}
 # The parts whose modules are loaded only when a file needs them, because they import torch.
-_LAZY = {"module_featurizer": "sqr_oc._certificates.activations"}
+_LAZY = dict.fromkeys(
+    ["module_featurizer", "classifier_featurizer"], "sqr_oc._certificates.activations"
+)
 
 
 def saved_as(tag: str, *, keeps: Keeps) -> Callable[[Class], Class]:

@@ -6,17 +6,10 @@ import pytest
 from scipy.io import savemat
 
 from benchmarks import table2
-from benchmarks.common import activations, images
+from benchmarks.common import images
 
 PIXELS = np.random.default_rng(0).integers(256, size=(10, 3, 32, 32), dtype=np.uint8)
 LABELS = np.arange(10, dtype=np.uint8)
-
-
-@pytest.fixture(autouse=True)
-def short_training(monkeypatch):
-    monkeypatch.setattr("benchmarks.common.classifier.DEEP_EPOCHS", 3)
-    monkeypatch.setitem(activations.EPOCHS, "cifar10", (3, 2))
-    monkeypatch.setitem(activations.EPOCHS, "svhn", (2, 2))
 
 
 def idx(values):
@@ -75,7 +68,7 @@ def test_a_cut_file_is_refused(name, file, tmp_path):
 @pytest.mark.parametrize("name", ["cifar10", "svhn"])
 def test_table_2_runs_on_colour_images(name, tmp_path):
     write(name, tmp_path / name)
-    found = table2.measure(tmp_path, tmp_path / "results", name, 0, "OCs, bottom 100")
+    found = table2.measure(tmp_path, tmp_path / "results", name, 0, 2, "OCs, bottom 100")
     # The test images are the training ones, so the five that it has seen score exactly zero.
     assert found["auc"] == 1
 
@@ -83,7 +76,7 @@ def test_table_2_runs_on_colour_images(name, tmp_path):
 @pytest.mark.parametrize("name", ["cifar10", "svhn"])
 def test_one_command_runs_a_colour_data_set(name, tmp_path, monkeypatch, capsys):
     write(name, tmp_path / name)
-    given = f"--data {name} --splits 0 --no-rivals --threads 1 --data-dir . --results ."
+    given = f"--data {name} --splits 0 --epochs 2 --no-rivals --threads 1 --data-dir . --results ."
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["table2", *given.split()])
     monkeypatch.setattr(table2, "OURS", {"bottom": table2.OURS["OCs, bottom 100"]})
