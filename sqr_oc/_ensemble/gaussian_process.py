@@ -114,10 +114,12 @@ class GaussianProcess(Member):
             given = X[own], X[own], Y[own], weights[own]
             return parameters, values_of(_fitted(kernels, parameters, *given, cv, rng), held)
 
+        rngs = cv.rng.spawn(len(cv.tests))
+        tests = [(*test, rng) for test, rng in zip(cv.tests, rngs, strict=True)]
+        results = cv.schedule.map(validated, tests)
+
         def held_out() -> Any:
-            rngs = cv.rng.spawn(len(cv.tests))
-            tests = [(*test, rng) for test, rng in zip(cv.tests, rngs, strict=True)]
-            for parameters, values in cv.schedule.map(validated, tests):
+            for parameters, values in results:
                 found.append(parameters)
                 yield values
 
@@ -126,7 +128,9 @@ class GaussianProcess(Member):
             if cv.fewest_rows > 1:
                 shown = _masked(rows, index).inputs_of(kernels.inputs, np.arange(len(index)))
                 error = 0.5 if cv.family else 1.5 * cv.usual_error
-                noisy = Y + secret_rng(np.c_[Y, X]).normal(0, _TARGET_NOISE * error, Y.shape)
+                noisy = Y + secret_rng(np.c_[Y, X[:, : kernels.width]]).normal(
+                    0, _TARGET_NOISE * error, Y.shape
+                )
             given = X, shown, factor * noisy, weights
             return _fitted(kernels, np.mean(found, axis=0), *given, cv, cv.rng)
 
@@ -197,7 +201,11 @@ def _nearby(U: np.ndarray, centres: np.ndarray, most: int) -> list[np.ndarray]:
     """
 
     def nearest(rows: slice) -> np.ndarray:
-        return np.argsort(squared_distances(U[rows], centres))[:, :3]
+        squares, found = squared_distances(U[rows], centres), []
+        for _ in range(min(3, len(centres))):
+            found.append(squares.argmin(axis=1))
+            squares[np.arange(len(squares)), found[-1]] = np.inf
+        return np.column_stack(found)
 
     which = by_chunks(nearest, len(U), len(centres))
     rows, ranks = np.indices(which.shape).reshape(2, -1)

@@ -38,12 +38,11 @@ class Kernel(NamedTuple):
 
 def squared_distances(U: Any, V: np.ndarray) -> Any:
     """`(len(U), len(V))`, plus `_SOFTENING`."""
-    squares = U @ (-2 * V.T)
-    squares += np.square(U).sum(axis=1, keepdims=True)
-    squares += np.square(V).sum(axis=1)
-    squares = np.abs(squares, out=squares)
-    squares += _SOFTENING
-    return squares
+    # With the squared lengths as two more columns, one product gives the whole sum.
+    lengths, ones = np.square(U).sum(axis=1, keepdims=True), np.ones((len(V), 1), V.dtype)
+    right = np.hstack([-2 * V, ones, np.square(V).sum(axis=1, keepdims=True) + _SOFTENING])
+    squares = np.hstack([U, lengths, 0 * U[:, :1] + 1]) @ right.T
+    return np.clip(squares, _SOFTENING, np.inf, out=squares)
 
 
 def materns(squares: Any, roughness: float) -> Any:

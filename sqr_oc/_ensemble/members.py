@@ -95,7 +95,7 @@ class QuantileForest(Member):
             trees += grower.random_trees(cv.splits.learned, range(len(trees), self.n_trees))
             return grower.forest(trees[::2] + trees[1::2], cv.knots, saved=True)
 
-        return Candidate(map(validated, range(len(tests))), final, preview)
+        return Candidate(cv.schedule.map(validated, zip(range(len(tests)))), final, preview)
 
 
 def boosted(

@@ -25,18 +25,26 @@ _LITTLE = 0.2
 
 @dataclass
 class CrossValidation:
-    """One target's rows, and the network that was learned from them."""
+    """One target's rows, and the network that is learned from them.
+
+    Members may start while the network trains. Whatever reads `network` waits for it.
+    """
 
     rows: Rows
     splits: Splits
-    network: Learned
-    learner: Learner  # that made the network
+    trained: Callable[[], Learned]
+    learner: Learner  # that makes the network
     rng: np.random.Generator
     family: Family | None = None  # if the members give a linear predictor, and no quantiles
     schedule: Schedule = field(default_factory=Schedule)
     fewest_rows: int = FEWEST_ROWS  # on which any stored statistic may rest
     leaks_time: bool = False  # whether y drifts, and held-out rows lie among the others in time
     answers: dict[Callable[["CrossValidation"], bool], bool] = field(default_factory=dict)
+
+    @property
+    def network(self) -> Learned:
+        """The fit's own."""
+        return self.trained()
 
     @property
     def knots(self) -> np.ndarray:
@@ -55,7 +63,7 @@ class CrossValidation:
 
     def for_member(self) -> Self:
         """A view with randomness of its own, so that members can run in any order."""
-        _ = self.tests, self.stacker, self.grower  # which all views share
+        _ = self.tests, self.observed, self.grower  # which all views share
         view = copy(self)
         view.rng = self.rng.spawn(1)[0]
         return view
@@ -91,19 +99,25 @@ class CrossValidation:
         return self.family.observed(coded) if self.family else coded
 
     @cached_property
+    def observed(self) -> np.ndarray:
+        """The held-out rows' targets, with a tied one at a random place in its stretch."""
+        if self.family:
+            return self.y[self.index]
+        return self.rows.targets().take((self.index, 0)).jittered(self.rng)
+
+    @cached_property
     def stacker(self) -> Any:
         """What fits weights on the held-out rows."""
         if self.family:
-            return LinkStacker(self.family, self.y[self.index], self.rows.weights[self.index])
+            return LinkStacker(self.family, self.observed, self.rows.weights[self.index])
         low, high = self.rows.targets().limits()
         ends = high[low == -np.inf].max(initial=-np.inf), low[high == np.inf].min(initial=np.inf)
-        y = self.rows.targets().take((self.index, 0)).jittered(self.rng)
-        return Stacker(self.knots, y, self.rows.weights[self.index], ends)
+        return Stacker(self.knots, self.observed, self.rows.weights[self.index], ends)
 
     @cached_property
     def usual_error(self) -> float:
         """The network's median error, in units of the target's spread."""
-        return float(np.median(np.abs(self.stacker.y - self.values[:, len(self.knots) // 2])))
+        return float(np.median(np.abs(self.observed - self.values[:, len(self.knots) // 2])))
 
     @cached_property
     def grower(self) -> Grower:
@@ -133,7 +147,7 @@ class Member(ABC):
     def supports(self, cv: CrossValidation) -> bool:
         """Censored and two-valued targets have no exact values for most models to learn."""
         coding = cv.rows.codings[0]
-        return coding.by_pinball and not coding.is_constant and bool(cv.stacker.y.std())
+        return coding.by_pinball and not coding.is_constant and bool(cv.observed.std())
 
     @abstractmethod
     def propose(self, cv: CrossValidation) -> Candidate:

@@ -55,14 +55,16 @@ class _Stack:
 
 def stacked(cv: CrossValidation, members: Sequence[Member]) -> Learned:
     """The fit's network, blended with those members that help."""
-    network, schedule = cv.network, cv.schedule
+    schedule = cv.schedule
+    proposals = [schedule.submit(_proposed, member, cv.for_member()) for member in members]
+    network = cv.network
     first = _Entry("network", cv.values, 1.0, final=schedule.submit(lambda: network.model))
     stack = _Stack(cv.stacker, [first])
-    able = [one for one in members if one.supports(cv) and all(map(cv.meets, one.when))]
-    proposals = [schedule.submit(_proposed, member, cv.for_member()) for member in able]
-    for member, proposal in zip(able, proposals, strict=True):
+    for member, proposal in zip(members, proposals, strict=True):
         try:
-            before, stack = stack, _tried(stack, member, proposal.result(), cv)
+            if (candidate := proposal.result()) is None:
+                continue
+            before, stack = stack, _tried(stack, member, candidate, cv)
             schedule.say(f"{member.name}: {'no gain' if stack is before else 'kept'}")
         except OutOfTimeError:
             schedule.say(f"{member.name}: out of time")
@@ -83,7 +85,9 @@ def stacked(cv: CrossValidation, members: Sequence[Member]) -> Learned:
     return Learned(model, held_out, network.history)
 
 
-def _proposed(member: Member, cv: CrossValidation) -> Candidate:
+def _proposed(member: Member, cv: CrossValidation) -> Candidate | None:
+    if not (all(map(cv.meets, member.when)) and member.supports(cv)):
+        return None
     cv.schedule.check()
     return member.propose(cv)
 

@@ -40,7 +40,6 @@ class Config(NetworkConfig):
     """The estimator's parameters, and the kind of answer that it gives."""
 
     task: Task
-    effort: str
     validation_fraction: float
     n_members: int | str
     calibrate: bool

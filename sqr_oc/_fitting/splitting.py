@@ -51,7 +51,7 @@ def split(run: Run, data: Dataset, targets: Targets) -> Design:
     unsampled = len(run.shards.Y) - len(data.Y) if run.shards else 0
     n_rows, groups = int(originals[data.training].sum()) + unsampled, data.dependence.groups
     n_units = n_rows if groups is None else len(np.unique(groups))
-    n_members = count_members(config.n_members, n_units, targets.n_outputs)
+    n_members = count_members(config.n_members, config.effort, n_units, targets.n_outputs)
     n_members = run.start.progress.n_members if run.start else n_members
     by_key = run.batch and (n_units >= _LEAST_BATCH or bool(run.start))
     given = identities.keys, data.dependence, n_members, config.validation_fraction, run.seed

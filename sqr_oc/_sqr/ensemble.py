@@ -113,10 +113,8 @@ class Ensemble(nn.Module, ABC):
         """
         self.eval()
         with torch.no_grad():
-            features, targets = (
-                features.repeat_interleave(self.n_targets, 0),
-                self.by_network(targets),
-            )
+            features = features[:, None].expand(-1, self.n_targets, -1, -1).flatten(0, 1)
+            targets = self.by_network(targets)
             size = max(_ROWS_AT_ONCE // self.n_networks, 128)
             parts = zip(features.split(size, 1), targets.split(size, 1), strict=True)
             losses = torch.cat([self.losses(x, self.hidden(x), y) for x, y in parts], dim=1)

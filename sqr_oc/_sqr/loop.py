@@ -22,8 +22,6 @@ from sqr_oc.exceptions import DivergenceError
 _AVERAGING = 0.98
 _PATIENCE = 3
 _HUGE = 500
-# A pure interaction can look like noise for this long before the network finds it.
-_LEAST_STEPS = 200
 _FEWEST_STEPS = 20  # whatever the deadline
 # On a few held-out rows the best of many checks beats resumed weights by chance, and intervals then
 # cover about 0.7. It must therefore win by a share of the loss: `(_FEW_ROWS / rows) ** 2`.
@@ -81,7 +79,7 @@ def run(
     steps = settings.steps
     with tqdm(desc="network", total=steps, disable=not settings.verbose, unit="step") as bar:
         while (done := len(losses)) < steps and (
-            waited < _PATIENCE or done < _LEAST_STEPS or settings.patient
+            waited < _PATIENCE or done < settings.least_steps or settings.patient
         ):
             # Noisy tables peak early, so the checks start close together.
             stop = min(steps, done + max(10, min(done // 5, max(steps // 30, 21))))

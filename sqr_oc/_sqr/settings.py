@@ -16,12 +16,18 @@ _LARGE = 50_000
 _NETWORKS = 10
 # With more rows than this for each column, there is less to overfit and the noise fades.
 _ROWS_A_COLUMN = 200
+# From here on, `effort="fast"` has two members and fewer steps, for about 2% of CRPS. A smaller
+# table needs every member's held-out rows to calibrate on.
+_HURRIED = 1000
+# A pure interaction can look like noise for the second number of steps. Few rows cannot show one.
+_LEAST_STEPS = 50, 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
     """The parameters of an estimator that describe its networks."""
 
+    effort: str
     hidden_layer_sizes: Any
     learning_rate: float
     weight_decay: float
@@ -52,6 +58,7 @@ class Settings:
     by_pinball: tuple[bool, ...] = (True,)
     signs: tuple[int, ...] = ()  # for each feature, the way that quantiles must move with it
     patient: bool = False
+    least_steps: int = 0  # before which it does not stop early
     family: Any = None  # for the head "link"
 
     def checked(self, n_features: int) -> "Settings":
@@ -92,12 +99,13 @@ class Growth:
         )
 
 
-def count_members(n_members: Any, n_units: int, n_targets: int = 1) -> int:
+def count_members(n_members: Any, effort: str, n_units: int, n_targets: int = 1) -> int:
     """The size of each target's ensemble, for this many independent rows or groups."""
     if n_members != "auto":
         return int(n_members)
     alone = 5 if n_units < _SMALL else 4 if n_units < _LARGE else 1
-    return min(alone, max(2, _NETWORKS // n_targets))
+    hurried = effort == "fast" and n_units >= _HURRIED
+    return min(alone, 2 if hurried else max(2, _NETWORKS // n_targets))
 
 
 def resolve(
@@ -109,7 +117,8 @@ def resolve(
         batch_size = 128 if n_rows < _MEDIUM else 192 if n_rows < _LARGE else 512
     steps_an_epoch = math.ceil(n_rows / batch_size)
     if parameters.max_iter is None:
-        steps = min(650 + n_rows // 30, 1800) if n_rows < _LARGE else 1000 + n_rows // 1000
+        base = 300 if parameters.effort == "fast" and n_seen >= _HURRIED else 650
+        steps = min(base + n_rows // 30, 1800) if n_rows < _LARGE else base + 350 + n_rows // 1000
         # A small batch among many rows must not be learned by heart.
         steps = min(steps, max(n_rows, steps * n_rows // n_seen))
     else:
@@ -126,5 +135,6 @@ def resolve(
         batch_size=int(batch_size),
         steps_an_epoch=steps_an_epoch,
         steps=steps,
+        least_steps=int(np.clip(n_seen - _LEAST_STEPS[0], *_LEAST_STEPS)),
         verbose=bool(parameters.verbose),
     )
