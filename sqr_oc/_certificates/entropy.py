@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from sqr_oc._certificates.block import Block
-from sqr_oc._certificates.fitting import Certifier, ClassCertificates
+from sqr_oc._certificates.fitting import Certifier, ClassCertificates, masked_scores
 from sqr_oc._persistence import saved_as
 from sqr_oc._support.masking import coarse
 
@@ -30,7 +30,7 @@ def entropy_of(outputs: np.ndarray, are_probabilities: bool) -> np.ndarray:
     return entr(outputs.clip(0, 1) if are_probabilities else softmax(outputs, axis=1)).sum(axis=1)
 
 
-@saved_as("entropy_certifier", keeps="aggregates")
+@saved_as("entropy_certifier", keeps="masked")
 @dataclass
 class EntropyCertifier(Certifier):
     """A row's score is the certificates' times (entropy / `least`) ** `power`, if that is more."""
@@ -53,7 +53,7 @@ class EntropyCertifier(Certifier):
             )
         least = float(coarse(np.quantile(entropies[entropies > 0], _LEAST_QUANTILE)))
         found = cls(classes, scores, 0.0, None, least, float(spreads[0] / spreads[1]))
-        return replace(found, in_domain=scores * found._factors(entropies))
+        return replace(found, in_domain=masked_scores(scores * found._factors(entropies)))
 
     def score(self, block: Block, *, recall: bool = True) -> np.ndarray:
         return super().score(block, recall=recall) * self._factors(block.entropy)

@@ -81,7 +81,8 @@ class Certifier:
     ) -> "Certifier":
         """These certificates, on the scale of the scores of rows that were not trained on."""
         scores, blocks = zip(*held_out, strict=True)
-        return cls(classes, *_with_novelty(np.concatenate(scores), Block.join(blocks)))
+        in_domain, surcharge = _with_novelty(np.concatenate(scores), Block.join(blocks))
+        return cls(classes, masked_scores(in_domain), surcharge)
 
     @cached_property
     def reference(self) -> Reference:
@@ -95,6 +96,11 @@ class Certifier:
         if recall and self.lonely is not None:
             novelty = np.maximum(novelty, np.isin(block.keys, self.lonely))
         return lowest + block.remoteness + self.surcharge * novelty
+
+
+def masked_scores(scores: np.ndarray) -> np.ndarray:
+    """Each raised by part of the gap to its nearest, since an exact one would confirm its row."""
+    return -lowered(-scores)
 
 
 def whitening(dependent: bool, by_class: bool) -> Solver:
@@ -191,7 +197,7 @@ def fit_closed_form(
         classes, scores = left_out(weights)
 
     in_domain, surcharge = _with_novelty(optimism * scores, sample)
-    in_domain = in_domain if store_rows else -lowered(-in_domain)  # a score would confirm its row
+    in_domain = in_domain if store_rows else masked_scores(in_domain)
     if earlier:
         # Scores from when there were under half as many rows are too high to be of use.
         keep = max(len(scores), sum(total.count for total in moments.values()) // 2)

@@ -2,6 +2,9 @@
 
 The networks learn a transformed y from numbers whose extremes are pulled in. A sum of skewed
 amounts is linear only without both, so this member is fitted each way. The held-out error chooses.
+
+It may also choose a quadratic response surface (Box and Wilson, 1951), which says what lies between
+the levels of a designed experiment.
 """
 
 from dataclasses import dataclass
@@ -18,7 +21,10 @@ from sqr_oc._persistence import saved_as
 from sqr_oc._support.masking import secret_rng, stand_ins
 from sqr_oc.distributions._maps import Map, PiecewiseLinear
 
-_MOST_FEATURES, _ITERATIONS = 150, 25
+_MOST_FEATURES, _MOST_CURVED, _ITERATIONS = 150, 10, 25
+# The products are of values held within the reach, and each kind has about this size in all.
+_SIZE, _REACH = 0.5, 2.0
+_CURVED_ERROR = 0.85  # of a line's, under which they are kept. A lesser gain is mostly chance.
 # Exact weights give the targets of known rows, so they get this share of a draw from the posterior.
 _DRAWN = 0.25
 _JITTER = 1e-14  # of a matrix's trace: more than rounding can take off an eigenvalue
@@ -30,17 +36,18 @@ class LinearPosterior:
     """A normal predictive distribution, on the coded scale or in the standardised units of y."""
 
     inputs: np.ndarray  # the features that it reads
+    pairs: np.ndarray  # (2, products): places among those
     coder: PiecewiseLinear | None  # from those units to the coded scale
     knots: np.ndarray
-    weights: np.ndarray  # (inputs + 1, 1): from the design to the mean
-    factor: np.ndarray  # (inputs + 1, inputs + 1): to the root of the mean's variance
+    weights: np.ndarray  # (terms, 1): from the design to the mean
+    factor: np.ndarray  # (terms, terms): to the root of the mean's variance
     noise: float  # a variance
 
     row_cost = 1
 
     def values(self, features: np.ndarray) -> np.ndarray:
         """The quantiles at the knots."""
-        design = _design(features[:, self.inputs], self.coder)
+        design = _design(features[:, self.inputs], self.pairs, self.coder)
         variance = np.square(design @ self.factor).sum(axis=1, keepdims=True) + self.noise
         found = design @ self.weights + np.sqrt(variance) * self.knots
         return self.coder.forward(found).clip(-8, 8) if self.coder else found
@@ -56,18 +63,25 @@ class BayesianLinear(Member):
         return super().supports(cv) and 0 < len(cv.rows.encoder.distinct) <= _MOST_FEATURES
 
     def propose(self, cv: CrossValidation) -> Candidate:
-        X = cv.rows.features(slice(None))[:, cv.rows.encoder.distinct]
+        encoder = cv.rows.encoder
+        X = cv.rows.features(slice(None))[:, encoder.distinct]
         y, decode = cv.y[:, 0].clip(-6, 6), cv.rows.codings[0].decode
-        found = [_candidate(cv, X, y, None)]
+        scales: list[tuple[np.ndarray, Any]] = [(y, None)]
         is_transformed = isinstance(decode, PiecewiseLinear) and not cv.rows.by_likelihood[0]
         if is_transformed or (unsoften(X) != X).any():
-            found.append(_candidate(cv, X, *_in_units(y, decode)))
+            scales.append(_in_units(y, decode))
 
         def error(candidate: Candidate) -> float:
             medians = np.concatenate([*candidate.held_out])[:, len(cv.knots) // 2]
-            return float(cv.stacker.weights @ np.abs(medians - cv.stacker.y))
+            return float(cv.stacker.weights @ np.abs(medians - cv.observed))
 
-        return min(found, key=error)
+        lines = [_candidate(cv, X, np.empty((2, 0), int), *scale) for scale in scales]
+        line, scale = min(zip(lines, scales, strict=True), key=lambda pair: error(pair[0]))
+        numbers = np.flatnonzero(encoder.kinds[encoder.distinct] == "value")
+        if not 0 < len(numbers) <= _MOST_CURVED:
+            return line
+        surface = _candidate(cv, X, numbers[np.array(np.triu_indices(len(numbers)))], *scale)
+        return surface if error(surface) < _CURVED_ERROR * error(line) else line
 
 
 def _in_units(coded: np.ndarray, decode: Map) -> tuple[np.ndarray, PiecewiseLinear]:
@@ -80,13 +94,23 @@ def _in_units(coded: np.ndarray, decode: Map) -> tuple[np.ndarray, PiecewiseLine
     return (y - centre) / scale, PiecewiseLinear(marks, middles[None])
 
 
-def _design(X: Any, coder: PiecewiseLinear | None) -> Any:
-    return np.hstack([unsoften(X) if coder else X, np.zeros_like(X[:, :1]) + 1])
+def _design(X: Any, pairs: np.ndarray, coder: PiecewiseLinear | None) -> Any:
+    """The features, any products, and a constant."""
+    parts = [unsoften(X) if coder else X]
+    if pairs.size:
+        squared = pairs[0] == pairs[1]
+        sizes = _SIZE / np.sqrt(np.where(squared, squared.sum(), len(squared) - squared.sum()))
+        held = np.clip(X, -_REACH, _REACH)
+        parts.append(held[:, pairs[0]] * held[:, pairs[1]] * sizes)
+    return np.hstack([*parts, np.zeros_like(X[:, :1]) + 1])
 
 
-def _candidate(cv: CrossValidation, X: np.ndarray, y: np.ndarray, coder: Any) -> Candidate:
-    encoder, design, weights = cv.rows.encoder, _design(X, coder), cv.rows.weights
-    columns = np.unique(encoder.gates[encoder.distinct], return_inverse=True)[1]
+def _candidate(
+    cv: CrossValidation, X: np.ndarray, pairs: np.ndarray, y: np.ndarray, coder: Any
+) -> Candidate:
+    encoder, weights = cv.rows.encoder, cv.rows.weights
+    design, gates = _design(X, pairs, coder), encoder.gates[encoder.distinct]
+    columns = np.unique(np.r_[gates, -1 - (pairs[0] == pairs[1])], return_inverse=True)[1]
 
     def posterior(train: np.ndarray, logs: np.ndarray, masked: bool = False) -> LinearPosterior:
         noise, variances = _variances(logs, columns)
@@ -99,14 +123,15 @@ def _candidate(cv: CrossValidation, X: np.ndarray, y: np.ndarray, coder: Any) ->
                 mean += _DRAWN * solve_triangular(root.T, draw)
             others = stand_ins(X[train], least=200 + 2 * len(mean))
             shares = np.repeat(weights[train], others.shape[1]) / others.shape[1] / noise
-            others = _design(others.reshape(len(shares), -1), coder)
+            others = _design(others.reshape(len(shares), -1), pairs, coder)
             root = _root(others.T * shares @ others, variances)
         factor = solve_triangular(root, np.eye(len(root)), lower=True).T
-        return LinearPosterior(encoder.distinct, coder, cv.knots, mean[:, None], factor, noise)
+        fitted = mean[:, None], factor, noise
+        return LinearPosterior(encoder.distinct, pairs, coder, cv.knots, *fitted)
 
     logs = [_likeliest(design[train], y[train], columns) for train, _ in cv.tests]
-    pairs = zip(cv.tests, logs, strict=True)
-    held_out = [np.concatenate([values_of(posterior(a, own), b) for (a, b), own in pairs])]
+    tests = zip(cv.tests, logs, strict=True)
+    held_out = [np.concatenate([values_of(posterior(a, own), b) for (a, b), own in tests])]
     learned, masked = cv.splits.learned, cv.fewest_rows > 1
     return Candidate(held_out, lambda: posterior(learned, np.mean(logs, axis=0), masked))
 

@@ -128,9 +128,7 @@ class GaussianProcess(Member):
             if cv.fewest_rows > 1:
                 shown = _masked(rows, index).inputs_of(kernels.inputs, np.arange(len(index)))
                 error = 0.5 if cv.family else 1.5 * cv.usual_error
-                noisy = Y + secret_rng(np.c_[Y, X[:, : kernels.width]]).normal(
-                    0, _TARGET_NOISE * error, Y.shape
-                )
+                noisy = Y + secret_rng(np.c_[Y, X]).normal(0, _TARGET_NOISE * error, Y.shape)
             given = X, shown, factor * noisy, weights
             return _fitted(kernels, np.mean(found, axis=0), *given, cv, cv.rng)
 

@@ -62,3 +62,14 @@ def test_return_std_gives_the_mean_and_the_standard_deviation():
     assert np.median(std) == pytest.approx(0.5, abs=0.15)
     with pytest.raises(ValueError, match="return_std"):
         model.predict(X, [0.5], return_std=True)
+
+
+def test_between_the_levels_of_a_factorial_design_a_curved_response_is_followed():
+    def response(X):
+        return 9 * X[:, 0] - 12 * X[:, 1] ** 2 + 8 * X[:, 0] * X[:, 2] - 6 * X[:, 0] ** 2
+
+    rng, X = np.random.default_rng(0), np.indices((3, 3, 3)).reshape(3, -1).T - 1.0
+    model = SQRRegressor(random_state=0).fit(X, response(X) + rng.normal(size=len(X)))
+    # Least squares on all ten terms errs by about 0.5, and straight lines between levels by 3.
+    new = rng.uniform(-1, 1, (500, 3))
+    assert np.sqrt(np.mean((model.predict(new) - response(new)) ** 2)) < 1

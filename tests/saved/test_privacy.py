@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from sqr_oc import OrthonormalCertificateDetector, SQRClassifier, SQRForecaster, SQRRegressor
 from sqr_oc._ensemble.trees import Forest
@@ -89,6 +90,14 @@ def default_files():
             X,
             y,
         )
+    module = torch.nn.Sequential(torch.nn.Linear(2, 2)).double()
+    module.load_state_dict({"0.weight": torch.tensor([[1, 2], [0, -1]]), "0.bias": torch.zeros(2)})
+    given = X[["x", "twin"]]
+    yield (
+        OrthonormalCertificateDetector(module, entropy=True).fit(given[::2], X_val=given[1::2]),
+        X,
+        y,
+    )
     yield quick(exposure_column="amount").fit(X, y * (y > 12)), X, y
     X = pd.DataFrame({"day": np.arange(120), "x": np.random.default_rng(0).normal(size=120)})
     y = 9 + X["x"] + np.sin(X["day"])

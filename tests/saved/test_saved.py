@@ -34,6 +34,12 @@ def check_whole(saved):
         assert model.format_version_ == FORMAT_VERSION
 
 
+def check_total(model, rows, found, expected, **given):
+    """Two simulations of 10,000 draws differ by about 0.7% of the 80% interval's width."""
+    width = np.ptp(sqr_oc.predict_total(model, rows, **given).interval(0.8))
+    np.testing.assert_allclose(found, expected, 0, 0.03 * width)
+
+
 @released
 def test_models_of_every_released_format_load_whole(version):
     saved = joblib.load(Path(__file__).with_name(f"format_{version}.joblib"))
@@ -69,10 +75,13 @@ def test_every_kind_of_model_target_and_calibration_loads_whole(version):
     saved = joblib.load(Path(__file__).with_name(f"format_{version}_kinds.joblib"))
     for name, (model, rows, given, expected) in saved["models"].items():
         found = told(model, rows, **given)
-        # The last values of most are an explanation's, which is an estimate.
+        # The last values of most are a total's median and an explanation, which are estimates.
         explained = given.keys() <= {"groups"} and model.predict(rows).ndim == 1
         cut = len(found) - rows.shape[1] * explained
-        np.testing.assert_allclose(found[:cut], expected[:cut], rtol=1e-7, atol=1e-9, err_msg=name)
+        n_exact = cut - explained
+        np.testing.assert_allclose(found[:n_exact], expected[:n_exact], 1e-7, 1e-9, err_msg=name)
+        if explained:
+            check_total(model, rows, found[n_exact], expected[n_exact], **given)
         spread = 0.03 * np.abs(expected[cut:]).sum()
         np.testing.assert_allclose(found[cut:], expected[cut:], atol=spread, err_msg=name)
         assert repr(clone(model)) == repr(model)
@@ -85,7 +94,10 @@ def test_every_kind_of_model_target_and_calibration_loads_whole(version):
 def test_a_model_of_every_job_loads_whole(version):
     saved = joblib.load(Path(__file__).with_name(f"format_{version}_jobs.joblib"))
     for name, (model, rows, expected) in saved.items():
-        np.testing.assert_allclose(said(model, rows), expected, 1e-6, 1e-9, err_msg=name)
+        found, cut = said(model, rows), len(expected) - 2 * (not hasattr(model, "predict_set"))
+        np.testing.assert_allclose(found[:cut], expected[:cut], 1e-6, 1e-9, err_msg=name)
+        if cut < len(expected):
+            check_total(model, rows, found[cut:], expected[cut:])
         assert repr(clone(model)) == repr(model)
 
 
