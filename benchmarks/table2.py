@@ -27,7 +27,7 @@ OURS = {
     "OCs, paper's recipe": (LAST, PAPER_RECIPE),
     "OCs, unregularised": (LAST, PAPER_RECIPE | {"penalty": 0}),
 }
-EPOCHS = {"mnist": 3, "fashion": 15, "cifar10": 15, "svhn": 15}
+EPOCHS = {"mnist": 5, "fashion": 5, "cifar10": 40, "svhn": 15}
 prepare = cache(activations.prepare)
 
 
