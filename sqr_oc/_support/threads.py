@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from sqr_oc._support.chunks import by_chunks, chunks
 
-_FEWEST_CHUNKS, _MOST_THREADS = 8, 8
+_FEWEST_CHUNKS, _MOST_THREADS = 4, 8
 # BLAS has one setting for the whole process, so only one caller at a time may change it.
 _CHANGING = Lock()
 
@@ -37,7 +37,8 @@ def by_chunks_in_threads(
     compute: Callable[[slice], np.ndarray], n_rows: int, width: int
 ) -> np.ndarray:
     """As `by_chunks`. A chunk's products are too small for BLAS to share out well."""
-    parts = list(chunks(n_rows, width // 2))  # longer, as each call hands over the GIL
+    width = 32 + width // 4  # longer chunks, as a model makes many calls, which hand over the GIL
+    parts = list(chunks(n_rows, width))
     if len(parts) < _FEWEST_CHUNKS:
         return by_chunks(compute, n_rows, width)
     first = compute(parts[0])
