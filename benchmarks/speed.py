@@ -1,6 +1,7 @@
 """How fast are fitting and predicting, as ratios to the peers in one run with the same threads?"""
 
 import time
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -9,14 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import datasets, peers, tuned
 from benchmarks.common.generated import friedman, friedman_quantiles
 from benchmarks.common.records import parser, show
 from benchmarks.common.scores import LEVELS, crps
-from sqr_oc import SQRRegressor
+from sqr_oc import SQRRegressor, predict_total
 
 REAL = ("saratoga", "medical_costs", "bike_sharing", "california_housing", "diamonds")
 
@@ -69,27 +73,64 @@ def stopped_lightgbm(X: pd.DataFrame, y: np.ndarray, threads: int) -> list:
     ]
 
 
+def real_split(table: str, args: Namespace) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    X, y = datasets.load(table, args.data_dir)
+    X = X.astype(dict.fromkeys(tuned.labels_in(X), "category"))
+    X, X_test, y, _ = train_test_split(X, y, test_size=0.25, random_state=0)
+    return X[:20_000], X_test, y[:20_000]
+
+
+def show_ratios(title: str, rows: dict[str, dict[str, float]]) -> None:
+    found = pd.DataFrame(rows)
+    show(title, found.assign(mean=np.exp(np.log(found).mean(axis=1))))
+
+
 def real(args: Namespace) -> None:
-    rows = {}
-    for table in REAL:
-        X, y = datasets.load(table, args.data_dir)
-        X = X.astype(dict.fromkeys(tuned.labels_in(X), "category"))
-        X, X_test, y, _ = train_test_split(X, y, test_size=0.25, random_state=0)
-        X, y = X[:20_000], y[:20_000]
-        fit, model = timed(SQRRegressor(random_state=0).fit, X, y)
+    rows: dict[str, dict[str, float]] = {table: {} for table in REAL}
+    for table, row in rows.items():
+        X, X_test, y = real_split(table, args)
         their_fit, boosters = timed(stopped_lightgbm, X, y, args.threads)
         theirs = sum(
             timed(partial(one.predict, num_threads=args.threads), X_test)[0] for one in boosters
         )
-        ours = timed(model.predict, X_test, LEVELS)[0]
-        rows[table] = {"our fit s": fit, "fit": their_fit / fit, "predict": theirs / ours}
-    found = pd.DataFrame(rows).T
-    found.loc["geometric mean"] = np.exp(np.log(found).mean())
-    show("LightGBM's time over ours", found)
+        for effort in ("auto", "fast"):
+            fit, model = timed(SQRRegressor(effort=effort, random_state=0).fit, X, y)
+            ours = timed(model.predict, X_test, LEVELS)[0]
+            row |= {f"{effort} fit": their_fit / fit, f"{effort} predict": theirs / ours}
+    show_ratios("LightGBM's time over ours", rows)
+
+
+def costs(X: pd.DataFrame, X_test: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
+    model, fits = SQRRegressor(random_state=0), []
+    for threads in (2, 1):
+        torch.set_num_threads(threads)
+        with threadpool_limits(threads):
+            fits.append(timed(model.fit, X, y)[0])
+    calls = [
+        lambda: model.predict(X_test, LEVELS),
+        lambda: model.predict_distribution(X_test).mean(),
+        lambda: predict_total(model, X_test).ppf(0.9),
+        lambda: SQRRegressor(random_state=0).fit(X[:100], y[:100]),
+        lambda: process.fit(scale(pd.get_dummies(X[:100]).fillna(0).astype(float)), y[:100]),
+    ]
+    process = GaussianProcessRegressor(1.0 * Matern(nu=2.5) + WhiteKernel(), normalize_y=True)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        predict, mean, total, small, peer = (timed(call, repeats=3)[0] for call in calls)
+    return {
+        "a mean, in predictions": mean / predict,
+        "a total's quantile, in predictions": total / predict,
+        "a fit of 100 rows, in Gaussian processes": small / peer,
+        "a fit on one thread, over two": fits[1] / fits[0],
+    }
+
+
+def interfaces(args: Namespace) -> None:
+    show_ratios("Times", {table: costs(*real_split(table, args)) for table in REAL})
+    torch.set_num_threads(args.threads)
 
 
 def main() -> None:
-    parts = {"large": large, "real": real}
+    parts = {"large": large, "real": real, "interfaces": interfaces}
     options = parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options.add_argument(

@@ -85,6 +85,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--data", nargs="+", choices=images.READERS, default=["mnist", "fashion"])
     options.add_argument("--no-rivals", action="store_true", help="needs no pytorch-ood or PyOD")
+    options.add_argument("--methods", nargs="+", help="these alone")
     options.add_argument("--splits", nargs="+", type=int, default=range(len(SPLITS)))
     options.add_argument("--epochs", type=int, help="in place of each data set's own")
     args = options.parse_args()
@@ -98,7 +99,7 @@ def main() -> None:
     run = partial(measure, args.data_dir, args.results)
     for data in args.data:
         for split in args.splits:
-            for method in methods:
+            for method in args.methods or methods:
                 epochs = args.epochs or EPOCHS[data]
                 records.run(run, data=data, split=split, epochs=epochs, method=method)
     runs = records.frame()
