@@ -22,6 +22,11 @@ class LatentScale:
     median: int | None  # its place among a model's values, or None if those are linear predictors
     curvature: float = 0.0  # y grows about as exp(curvature * the latent value)
 
+    @property
+    def is_curved(self) -> bool:
+        """Whether y grows faster than the latent value."""
+        return self.curvature >= _STRAIGHT
+
     def centres(self, values: Any) -> Any:
         """`(n, outputs)`, from a model's values. Logits are taken about their mean."""
         if self.median is not None:
@@ -30,7 +35,7 @@ class LatentScale:
 
     def linear_in_y(self, step: Any, free: float = 0.0) -> Any:
         """A latent step, shortened so that y grows in proportion to it past a factor exp(free)."""
-        if self.curvature < _STRAIGHT:
+        if not self.is_curved:
             return step
         rise = np.maximum(step - free / self.curvature, 0.0)
         return step - rise + np.log1p(self.curvature * rise) / self.curvature

@@ -27,3 +27,15 @@ def test_a_widened_normal_is_the_normal_of_the_summed_variances(n_rows, by_row, 
         uncalibrated.quantiles.values, mean + shift + wider * knots, atol=1e-12
     )
     np.testing.assert_allclose(uncalibrated.stretch, wider / std)
+
+
+def test_a_spread_past_that_of_any_usual_row_is_not_compounded_on_a_log_scale():
+    knots, spreads = np.linspace(-3, 3, 13), np.array([[0.2], [0.5], [4.0]])
+    encoder = SimpleNamespace(constrained=np.array([False]))
+    query = Query(None, encoder, None, Effect(), LatentScale(6, curvature=1.0))
+    step = Widening(widest=0.5 * knots.clip(min=0))
+    logs = step.apply(Uncalibrated.of(knots, spreads * knots), query).quantiles.values
+    np.testing.assert_allclose(logs[:2], spreads[:2] * knots, atol=1e-12)
+    np.testing.assert_allclose(logs[2, :7], 4 * knots[:7], atol=1e-12)
+    # The tangent to exp at the widest usual quantile, in place of exp(4 z).
+    np.testing.assert_allclose(np.exp(logs[2, 7:]), np.exp(knots[7:] / 2) * (1 + 3.5 * knots[7:]))
