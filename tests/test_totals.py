@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sqr_oc import TransformedQuantileRegressor, predict_total
+from sqr_oc._calibration.totals import total
+from sqr_oc.distributions import PredictiveDistribution
+from sqr_oc.distributions._chain import Chain
+from sqr_oc.distributions._maps import Exp, PiecewiseLinear
 from sqr_oc.exceptions import CalibrationWarning
 from sqr_oc.metrics import coverage
 from tests.helpers import numbers, quick
@@ -54,3 +59,16 @@ def test_rows_near_in_time_err_together():
     model = quick(time_column=0, max_iter=3).fit(X[:3900], level[:3900])
     ends = predict_total(model, X[3900:], by=week).interval(0.9)
     assert coverage(np.bincount(week, level[3900:]), ends) == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_a_total_of_many_rows_is_not_biased_by_their_coarse_grids(rare):
+    """Sums of 10,000 independent log-normals, or of events that have a chance of 1%."""
+    n, start = 10_000, stats.norm.isf(0.01)
+    step = PiecewiseLinear(np.array([0, start, start + 1e-9, 9]), np.array([[0.0, 0, 1, 1]]))
+    law = PredictiveDistribution(n, Chain((step if rare else Exp(0, 1, 0),)), Chain(()), 0, [])
+    found = total(law, np.zeros(n, int), lambda size, rng: rng.standard_normal((n, size)))
+    one = stats.bernoulli(0.01) if rare else stats.lognorm(1)
+    spread = one.std() * np.sqrt(n)
+    expected = stats.norm(n * one.mean(), spread).ppf([0.1, 0.5, 0.9])
+    np.testing.assert_allclose(found.ppf([0.1, 0.5, 0.9])[0], expected, atol=0.2 * spread)

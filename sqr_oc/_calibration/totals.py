@@ -209,7 +209,10 @@ def _tabulated(
     """
     n, size = len(law), int(np.clip(_GRID_CELLS // len(law), *_GRID_SIZES))
     step, shifts = 2 * _GRID_REACH / size, rng.random((n, 1), np.float32)
-    table = law._at_probits((np.arange(size) + 0.5 - shifts) * step - _GRID_REACH)
+    grid, chain = np.arange(size) + 0.5 - size / 2, law._chain
+    table = by_chunks(
+        lambda rows: chain.select(rows).forward((grid - shifts[rows]) * step), n, 4 * size, least=8
+    )
     # Rounding adds a variance of step^2 / 12, which the draws give up first (Sheppard).
     gain, offsets = (1 - step**2 / 12) ** 0.5 / step, shifts + np.float32(size / 2)
     starts = size * np.arange(n)[:, None]
