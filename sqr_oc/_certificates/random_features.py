@@ -63,6 +63,10 @@ class RandomReLUFeatures:
     def _directions(self) -> np.ndarray:
         return self.directions.astype(float)
 
+    @cached_property
+    def _single_directions(self) -> np.ndarray:
+        return self.directions.astype(np.float32)
+
     def transform(self, cells: np.ndarray) -> np.ndarray:
         """The features of these rows."""
         z = self.standardiser.transform(cells)
@@ -71,8 +75,9 @@ class RandomReLUFeatures:
         return np.hstack([z if z.shape[1] <= MAX_RELUS else planes, planes.clip(0, np.inf)])
 
     def projected(self, z: Any, matrix: np.ndarray) -> Any:
-        """The features of standardised values times a matrix, without forming them."""
-        planes, straight = z @ self._directions, len(matrix) - len(self.offsets)
-        planes += self.offsets
+        """The features of standardised values times a matrix, in the precision of both."""
+        directions = self._single_directions if z.dtype == np.float32 else self._directions
+        planes, straight = z @ directions, len(matrix) - len(self.offsets)
+        planes += self.offsets.astype(z.dtype)
         found = (z if straight == z.shape[1] else planes) @ matrix[:straight]
         return found + np.clip(planes, 0.0, np.inf, out=planes) @ matrix[straight:]

@@ -144,8 +144,11 @@ class GaussianProcess(Member):
 
 
 def _masked(rows: Rows, index: np.ndarray) -> Rows:
-    """These rows, with stand-ins for their cells."""
-    cells = stand_ins(rows.cells[index], rows.encoder.columns.categorical)[:, 0]
+    """These rows, with stand-ins for their cells. The kernel reads no idle column."""
+    columns, cells = rows.encoder.columns, np.array(rows.cells[index], float)
+    read = np.flatnonzero([not one.idle for one in columns])
+    labels = np.flatnonzero(np.isin(read, columns.categorical)).tolist()
+    cells[:, read] = stand_ins(cells[:, read], labels)[:, 0]
     cross_fitted = None if rows.cross_fitted is None else rows.cross_fitted[index]
     derived = rows.inputs.take(index).derived
     return replace(rows, cells=cells, derived=derived, cross_fitted=cross_fitted)

@@ -10,6 +10,7 @@ import numpy as np
 from sqr_oc._defaults import BIN_HEIGHT, WAVE_FREQUENCIES, WAVE_HEIGHT
 from sqr_oc._features.protocol import Cells, ColumnEncoder
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.layers import sine
 
 _FEWEST_EDGES = 6
 
@@ -106,7 +107,7 @@ class PeriodicEmbedding(ColumnEncoder):
         found = np.clip(cells.standardised[:, inputs], *ends.astype(cells.dtype))
         found *= frequencies.astype(cells.dtype)
         found += phases.astype(cells.dtype)
-        found = np.sin(found, out=found)
+        found = sine(found)
         found *= WAVE_HEIGHT
         return found
 

@@ -45,6 +45,14 @@ def softplus(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def sine(x: np.ndarray) -> np.ndarray:
+    """In place. In float64 NumPy vectorises the tangent but not the sine, which is slower."""
+    if x.dtype == np.float32 or is_traced(x):
+        return np.sin(x, out=x)
+    tangent = np.tan(np.multiply(x, 0.5, out=x), out=x)
+    return np.divide(tangent, 0.5 + 0.5 * np.square(tangent), out=x)
+
+
 def softmax(x: np.ndarray) -> np.ndarray:
     """Along the last axis."""
     powers = np.exp(x - x.max(axis=-1, keepdims=True))

@@ -24,6 +24,8 @@ from sqr_oc._data.copies import Identities
 from sqr_oc._data.standardiser import Standardiser
 from sqr_oc._defaults import CERTIFICATE_DISCOUNT
 from sqr_oc._persistence import saved_as
+from sqr_oc._support.arrays import is_traced
+from sqr_oc._support.chunks import by_chunks
 from sqr_oc._uncertainty.context import Context
 from sqr_oc._uncertainty.protocol import Effect, Reading, Term
 
@@ -31,6 +33,7 @@ _CERTIFICATES, _ROWS = 24, 250
 _UNUSUAL = 0.15  # the p-value from which a row is widened
 # At s times that score, the noise variance grows by _MOST * u / (1 + u), with u about _RATE * s.
 _RATE, _MOST = 0.05, 3.0
+_SCREENED_ROWS, _SURELY_USUAL = 64, 0.95
 _NEW_GROUP = 0.85  # of a new group's score is in the variance between groups already
 _RATIOS = np.geomspace(1e-5, 1e3, 33)  # tried for the weights' variance over the misfit's
 
@@ -77,14 +80,30 @@ class CertificateVariance(Term):
         if len(self.relus.columns.categorical):
             unseen = (cells < 0) | (np.isnan(cells) & self._usual[1])
             cells = np.where(unseen & self._usual[0], self._usual[2], cells)
-        outputs = self.relus.projected(self._standardiser.transform(cells), self.certificates)
-        score = np.square(outputs - self.offsets).mean(axis=1, keepdims=True)
+        score = self._scores(self._standardiser.transform(cells))
         excess = np.square(np.maximum(score - 1, 0)) / (score + 1e-12)
         noise = _saturated(_RATE * _MOST * self.noise * excess, _MOST * self.noise)
         variance = noise + _saturated(self.prior * excess, self.most)
         # What the other terms do not know of a row is part of why it scores high.
         variance = variance * (1 - _NEW_GROUP * effect.novelty)
         return effect._replace(epistemic=np.maximum(effect.epistemic, variance))
+
+    def _scores(self, z: Any) -> Any:
+        """`(n, 1)`. A score under 1 adds no variance, so float32 will do for most rows."""
+
+        def compute(z: Any, certificates: np.ndarray) -> Any:
+            outputs = self.relus.projected(z, certificates)
+            return np.square(outputs - self.offsets).mean(axis=1, keepdims=True)
+
+        if is_traced(z) or len(z) < _SCREENED_ROWS:
+            return compute(z, self.certificates)
+        rough, certificates = z.astype(np.float32), self.certificates.astype(np.float32)
+        found = by_chunks(
+            lambda rows: compute(rough[rows], certificates), len(z), len(certificates)
+        )
+        unsure = ~(found[:, 0] < _SURELY_USUAL)
+        found[unsure] = compute(z[unsure], self.certificates)
+        return found
 
     @cached_property
     def _standardiser(self) -> Standardiser:

@@ -9,6 +9,7 @@ from sqr_oc._uncertainty.mixed_model import Posterior, variance_components
 from sqr_oc._uncertainty.structural import Series
 from sqr_oc.distributions._maps import Affine, PiecewiseLinear
 from sqr_oc.distributions._mixture import JOIN, Contaminated
+from tests.helpers import numbers, quick
 
 
 def test_variance_components_are_those_of_a_balanced_anova():
@@ -60,3 +61,10 @@ def test_a_contaminated_normal_is_a_mixture_of_two():
     np.testing.assert_allclose(law.forward(z), y, atol=1e-8)
     density = stats.norm.pdf(z) / np.exp(law.log_slope(z))
     np.testing.assert_allclose(density, 0.9 * stats.norm.pdf(y) + 0.1 * rare.pdf(y), 1e-4)
+
+
+def test_screening_in_float32_leaves_the_certificates_variance_as_it_is():
+    X, y = numbers(500)
+    model, rows = quick().fit(X, y), numbers(300, seed=1)[0] * np.linspace(0.5, 3, 300)[:, None]
+    alone = [model.predict_interval(part) for part in np.split(rows, 10)]
+    np.testing.assert_allclose(model.predict_interval(rows), np.vstack(alone), rtol=1e-11)
