@@ -27,7 +27,7 @@ from sqr_oc._wrappers.functions import (
 )
 from sqr_oc._wrappers.totals import predict_total
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AdaptiveIntervalRegressor",

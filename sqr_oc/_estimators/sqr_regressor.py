@@ -30,7 +30,7 @@ class SQRRegressor(NetworkRegressor):
         The width of each hidden layer.
     effort : {"auto", "best", "fast"}, default="auto"
         "best" takes up to ten times as long, with more and larger models. "fast" is the networks
-        alone.
+        alone, and fewer of them.
     base_estimator : regressor, optional
         Your own model of the centre, which gets X as it is. The networks start from its
         out-of-fold predictions. In a `FrozenEstimator` it is used as it is, and the rows must be
@@ -52,7 +52,8 @@ class SQRRegressor(NetworkRegressor):
         at 1,000 rows a member, or 5,000 in all if that is more.
     n_members : int or "auto", default="auto"
         How many networks to average. "auto" is 5 below 2,000 rows or groups, 4 below 50,000, and
-        then 1. Several targets share about ten, with at least two each.
+        then 1. Several targets share about ten, with at least two each. From 1,000 rows,
+        `effort="fast"` has at most 2.
     calibrate : bool, default=True
         Correct the levels by the held-out rows.
     target_bounds : (low, high), optional

@@ -4,6 +4,8 @@ A fixture that a release has made is never made again. `format_N` holds no sciki
 and no frame, so it does not depend on those libraries' versions. `format_N_wrapped` holds the
 classes that are saved only beside another library's, or outside an estimator. `format_N_kinds`
 holds each further kind of model, target, column and calibration, with what it answered.
+`format_N_jobs` holds classes, rates, text, forecasts and small tables, and `format_N_laws` their
+distributions.
 """
 
 import datetime
@@ -13,6 +15,7 @@ from unittest.mock import patch
 import joblib
 import numpy as np
 import torch
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -72,6 +75,7 @@ def wrapped():
         "pieces": Detector("passthrough").partial_fit(X[:12]).partial_fit(X[12:]),
         "transformer": Detector(StandardScaler()).fit(X),
         "module": Detector(module, layer=["0", "1"]).fit(X),
+        "entropy": Detector(module, layer="0", entropy=True).fit(X, X_val=numbers(24, seed=3)[0]),
         "piped_regressor": Detector(make_pipeline(StandardScaler(), quick())).fit(X, y),
         "per_class": Detector("passthrough", per_class=True).fit(X, y > 12),
         "per_named_class": Detector(per_class=True).fit(X, np.where(y > 12, "high", "low")),
@@ -158,7 +162,7 @@ def said(model, rows):
 
 
 def jobs():
-    """The parts that format 3 added."""
+    """The parts that formats 3 and 4 added."""
     (X, y), rng, place = numbers(400), np.random.default_rng(2), np.arange(400)
     blend = {"effort": "auto", "max_iter": None, "hidden_layer_sizes": (4,), "n_members": 1}
     exposed, shop = np.c_[X[:, 0], 0.1 + rng.random(400)], place % 40
@@ -172,7 +176,16 @@ def jobs():
     forecaster = sqr_oc.SQRForecaster(3, time_column=1, series_column=0, max_iter=1, n_members=1)
     classes = quick(sqr_oc.SQRClassifier, **blend | {"n_members": 2}).fit(X[:300], y[:300] // 3)
     new_shops = np.array([["s1", 0.5, 7], ["new", 0.5, 7], ["s2", 9, 450]], object)
+    days = np.c_[np.datetime64("2021-01-01") + np.arange(803).astype("m8[D]")].astype("M8[s]")
+    sales = rng.poisson(20 + 60 * (days == days.astype("M8[M]"))[:, 0])
+    daily = clone(forecaster).set_params(time_column=0, series_column=None, holidays="US")
+    many, grid = numbers(2000)[0][:, :1], np.indices((4, 4)).reshape(2, -1).T - 1.5
+    claims = np.where(rng.random(2000) < 0.01, 1e4, 10) * rng.lognormal(0, 0.2, 2000)
+    surface = grid[:, 0] * grid[:, 1] - grid[:, 0] ** 2 + rng.normal(0, 0.05, 16)
     models = {
+        "calendar": (daily.fit(days[:800], sales[:800]), days[800:]),
+        "outliers": (quick().fit(many, claims), many[:6]),
+        "surface": (quick(**blend | {"n_members": 5}).fit(grid, surface), grid[:6] / 2),
         "small": (quick(**blend | {"n_members": 2}).fit(X[:30, :2], y[:30]), X[30:36, :2]),
         "classes": (classes.conformalize(X[:300], y[:300] // 3), X[300:306]),
         "counts": (quick(exposure_column=1, **blend).fit(exposed, counts), exposed[:6]),
@@ -184,6 +197,16 @@ def jobs():
     return {name: (model, rows, said(model, rows)) for name, (model, rows) in models.items()}
 
 
+def laws():
+    """The maps that only a predicted distribution has."""
+    found = {
+        name: model.predict_distribution(rows)
+        for name, (model, rows, _) in jobs().items()
+        if hasattr(model, "predict_distribution")
+    }
+    return {name: (law, read(law)) for name, law in found.items()}
+
+
 if __name__ == "__main__":
     with patch("sqr_oc._certificates.of_table._WIDTH", 40):  # which keeps the files small
         for suffix, make in [
@@ -191,6 +214,7 @@ if __name__ == "__main__":
             ("_wrapped", wrapped),
             ("_kinds", kinds),
             ("_jobs", jobs),
+            ("_laws", laws),
         ]:
             path = Path(__file__).with_name(f"format_{FORMAT_VERSION}{suffix}.joblib")
             if not path.exists():

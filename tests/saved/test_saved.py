@@ -16,7 +16,7 @@ from tests.helpers import ESTIMATORS, answers, fit, mixed, numbers, quick, run_p
 from tests.saved.make_fixture import read, said, table, told
 
 everything = pytest.mark.parametrize("name", ESTIMATORS)
-released = pytest.mark.parametrize("version", [1, 2, 3])
+released = pytest.mark.parametrize("version", [1, 2, 3, 4])
 X, Y = mixed(150)
 
 
@@ -63,12 +63,11 @@ def test_what_was_saved_beside_other_libraries_loads_whole(version):
     rows, y = numbers(100, seed=3)
     assert saved["models"]["pieces"][0].partial_fit(rows).predict(100 * rows[:1]) == -1
     for name, model in zip(ESTIMATORS, saved["unfitted"], strict=True):
-        assert repr(model) == repr(
-            ESTIMATORS[name](**{} if name == "detector" else {"effort": "auto"})
-        )
+        given = {} if name == "detector" or version > 3 else {"effort": "auto"}
+        assert repr(model) == repr(ESTIMATORS[name](**given))
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 @pytest.mark.filterwarnings("ignore:.*beyond what the censored data can show")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_every_kind_of_model_target_and_calibration_loads_whole(version):
@@ -89,7 +88,7 @@ def test_every_kind_of_model_target_and_calibration_loads_whole(version):
         np.testing.assert_allclose(law.ppf([0.2, 0.5]), expected, rtol=1e-7, err_msg=name)
 
 
-@pytest.mark.parametrize("version", [3])
+@pytest.mark.parametrize("version", [3, 4])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_model_of_every_job_loads_whole(version):
     saved = joblib.load(Path(__file__).with_name(f"format_{version}_jobs.joblib"))
@@ -99,6 +98,13 @@ def test_a_model_of_every_job_loads_whole(version):
         if cut < len(expected):
             check_total(model, rows, found[cut:], expected[cut:])
         assert repr(clone(model)) == repr(model)
+
+
+@pytest.mark.parametrize("version", [4])
+def test_a_distribution_of_every_job_loads_whole(version):
+    saved = joblib.load(Path(__file__).with_name(f"format_{version}_laws.joblib"))
+    for name, (law, expected) in saved.items():
+        np.testing.assert_allclose(read(law), expected, 1e-6, 1e-9, err_msg=name)
 
 
 @everything
