@@ -86,7 +86,7 @@ def stacked(cv: CrossValidation, members: Sequence[Member]) -> Learned:
 
 
 def _proposed(member: Member, cv: CrossValidation) -> Candidate | None:
-    if not (all(map(cv.meets, member.when)) and member.supports(cv)):
+    if not (member.supports(cv) and all(map(cv.meets, member.when))):
         return None
     cv.schedule.check()
     return member.propose(cv)
