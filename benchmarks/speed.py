@@ -106,6 +106,7 @@ def costs(X: pd.DataFrame, X_test: pd.DataFrame, y: np.ndarray) -> dict[str, flo
         torch.set_num_threads(threads)
         with threadpool_limits(threads):
             fits.append(timed(model.fit, X, y)[0])
+    process = GaussianProcessRegressor(1.0 * Matern(nu=2.5) + WhiteKernel(), normalize_y=True)
     calls = [
         lambda: model.predict(X_test, LEVELS),
         lambda: model.predict_distribution(X_test).mean(),
@@ -113,7 +114,6 @@ def costs(X: pd.DataFrame, X_test: pd.DataFrame, y: np.ndarray) -> dict[str, flo
         lambda: SQRRegressor(random_state=0).fit(X[:100], y[:100]),
         lambda: process.fit(scale(pd.get_dummies(X[:100]).fillna(0).astype(float)), y[:100]),
     ]
-    process = GaussianProcessRegressor(1.0 * Matern(nu=2.5) + WhiteKernel(), normalize_y=True)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         predict, mean, total, small, peer = (timed(call, repeats=3)[0] for call in calls)
     return {

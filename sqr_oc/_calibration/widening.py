@@ -29,14 +29,15 @@ class Widening(Step):
     @classmethod
     def fit(cls, held: OutOfFold, uncalibrated: Uncalibrated) -> Self:
         step = held.earlier(cls) or cls()
-        if len(held) >= _FEWEST_ROWS:
-            widest = np.quantile(_rises(uncalibrated.quantiles.values), _WIDEST, axis=0)
-            before = widest if step.widest is None else step.widest
-            step = cls(step.gain, np.maximum(widest, before))
-        if len(held) >= _FEWEST_ROWS and not held.target.by_likelihood:
+        if len(held) < _FEWEST_ROWS:
+            return step
+        widest = np.quantile(_rises(uncalibrated.quantiles.values), _WIDEST, axis=0)
+        widest = widest if step.widest is None else np.maximum(widest, step.widest)
+        step = cls(step.gain, widest)
+        if not held.target.by_likelihood:
             # The gain depends on the widths that it gives the held-out rows.
             for _ in range(_ITERATIONS):
-                last, step = step, cls(held.gain(step.apply(uncalibrated, held.query)), step.widest)
+                last, step = step, cls(held.gain(step.apply(uncalibrated, held.query)), widest)
                 if abs(step.gain / last.gain - 1) < _SETTLED:
                     break
         return step
